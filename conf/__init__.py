@@ -1,0 +1,1 @@
+"""Run settings and Spark properties, shipped inside the package."""

@@ -1,0 +1,1 @@
+"""Calibrated prediction intervals for regression at Spark scale."""

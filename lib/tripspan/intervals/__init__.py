@@ -1,0 +1,1 @@
+"""Arrays in, bounds out. Imports no model."""

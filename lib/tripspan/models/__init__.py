@@ -1,0 +1,1 @@
+"""Arrays in, predictions and variances out. Knows no Spark and no taxis."""

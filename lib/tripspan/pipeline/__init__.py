@@ -1,0 +1,1 @@
+"""Settings, the run folder, the stages and the table of named methods."""

@@ -1,0 +1,1 @@
+"""Metrics in, one HTML page and terminal tables out. Knows no Spark."""

@@ -1,0 +1,1 @@
+"""Intervals for any Spark DataFrame. Knows no taxis."""

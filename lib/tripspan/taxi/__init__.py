@@ -1,0 +1,1 @@
+"""TLC trip records: layouts, download, cleaning, zones, features and a simulator."""
