@@ -1,0 +1,93 @@
+"""Users' columns, whatever they are called, and the few Spark habits that differ between platforms."""
+
+import json
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from pyspark.errors import PySparkException
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql import types as T
+
+from tripspan.errors import InputError
+from tripspan.intervals.columns import missing_column
+
+_NUMBERS = (T.NumericType, T.BooleanType, T.NullType)
+_NAMES = (T.StringType, T.IntegralType, T.BooleanType, T.DateType, T.NullType)
+_LARGEST_WHOLE = 2.0**63
+
+
+def named(name: str) -> Column:
+    """The column of exactly this name: dots and backticks are part of it."""
+    return F.col("`" + name.replace("`", "``") + "`")
+
+
+def type_of(df: DataFrame, name: str) -> T.DataType:
+    fields = df.schema.fields
+    found = [field for field in fields if field.name == name] or [
+        field for field in fields if field.name.lower() == name.lower()
+    ]
+    if not found:
+        raise missing_column(name, df.columns)
+    if len(found) > 1:
+        raise InputError(f"There are {len(found)} columns called {name!r}. Rename or drop all but one.")
+    return found[0].dataType
+
+
+def number(df: DataFrame, name: str) -> Column:
+    kind = type_of(df, name)
+    if not isinstance(kind, _NUMBERS):
+        raise InputError(f"Column {name!r} holds {kind.simpleString()}, not numbers. Cast it, or name another.")
+    return named(name).cast("double")
+
+
+def group_name(df: DataFrame, name: str) -> Column:
+    """A group column as text, spelt as `intervals.columns.group_names` spells it."""
+    kind = type_of(df, name)
+    if isinstance(kind, _NAMES):
+        return named(name).cast("string")
+    if not isinstance(kind, T.FractionalType):
+        raise InputError(f"Column {name!r} holds {kind.simpleString()}; a group is text, a number or a date.")
+    value = named(name).cast("double")
+    whole = F.when((F.abs(value) < _LARGEST_WHOLE) & (value % 1 == 0), named(name).cast("long").cast("string"))
+    return F.coalesce(whole, F.when(~F.isnan(value), value.cast("string")))
+
+
+def constant(value: Any, schema: str) -> Column:
+    """A list or table as one literal, rather than a call to the JVM for each of its values."""
+    return F.from_json(F.lit(json.dumps(value)), schema)
+
+
+def spare_name(df: DataFrame, purpose: str) -> str:
+    """A name for a working column that none of the user's has."""
+    taken = {name.lower() for name in df.columns}
+    name = f"_tripspan_{purpose}"
+    while name in taken:
+        name += "_"
+    return name
+
+
+def require_free(df: DataFrame, names: Iterable[str]) -> None:
+    taken = {name.lower() for name in df.columns}
+    if clashes := [name for name in names if name.lower() in taken]:
+        raise InputError(f"The data already has {', '.join(clashes)}, which would be overwritten. Rename or drop it.")
+
+
+def require_batch(df: DataFrame) -> None:
+    if df.isStreaming:
+        raise InputError("A stream has no end to calibrate or evaluate on. Give a batch; `transform` takes streams.")
+
+
+@contextmanager
+def kept(df: DataFrame) -> Iterator[DataFrame]:
+    """Cache for a few passes, where the platform allows it. Serverless compute does not, and computes each pass."""
+    try:
+        df.persist()
+    except PySparkException:
+        yield df
+        return
+    try:
+        yield df
+    finally:
+        df.unpersist()
