@@ -1,0 +1,106 @@
+"""Nearest-neighbour difficulty for a DataFrame, whether the references travel to the workers or stay in Spark."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql.types import BooleanType, DoubleType, NumericType
+
+from tripspan.errors import InputError, SettingsError
+from tripspan.intervals.neighbours import DEFAULT_OPTIONS, NeighbourOptions, Neighbours, PartitionedNeighbours
+from tripspan.intervals.search_plan import check_size
+from tripspan.spark.blocks import gather, matrix, pack, unpack
+from tripspan.spark.cell_search import search_cells
+from tripspan.spark.cell_table import fit_partitioned
+from tripspan.spark.tasks import task_threads
+from tripspan.storage import Location
+
+__all__ = ["Neighbours", "PartitionedNeighbours", "fit_neighbours", "with_difficulty"]
+
+# References travel inside the query plan, which Spark Connect caps at 128 MiB.
+MAX_LOCAL_BYTES = 72 * 2**20
+
+
+def _quoted(name: str) -> str:
+    return "`" + name.replace("`", "``") + "`"
+
+
+def _doubles(df: DataFrame, names: Sequence[str]) -> list[Column]:
+    types = {field.name.lower(): field.dataType for field in df.schema}
+    for name in names:
+        if not isinstance(types.get(name.lower()), NumericType | BooleanType):
+            raise InputError(f"Neighbour search needs a numeric column named {name!r}, and the DataFrame has none.")
+    return [F.col(_quoted(name)).cast("double").alias(f"_{place}") for place, name in enumerate(names)]
+
+
+def _collect(references: DataFrame) -> np.ndarray:
+    def packed(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        for batch in batches:
+            yield pa.record_batch([[pack(matrix(pa.Table.from_batches([batch])))]], names=["block"])
+
+    blocks = references.mapInArrow(packed, "block binary").collect()  # type: ignore[arg-type]
+    return np.concatenate([unpack(row.block)[0] for row in blocks])
+
+
+def fit_neighbours(
+    df: DataFrame,
+    feature_cols: Sequence[str],
+    error_col: str,
+    options: NeighbourOptions = DEFAULT_OPTIONS,
+    *,
+    max_local_rows: int | None = None,
+    folder: Location | None = None,
+) -> Neighbours | PartitionedNeighbours:
+    """Fit on reference rows with finite features and absolute errors.
+
+    Above `max_local_rows` (by default, what fits in a Spark Connect message) they stay in Spark, split by cell,
+    and are written to `folder` if one is given.
+    """
+    check_size(1, len(feature_cols))
+    references = df.select(*_doubles(df, [*feature_cols, error_col]))
+    rows = references.count()
+    check_size(rows, len(feature_cols))
+    if max_local_rows is None:
+        max_local_rows = MAX_LOCAL_BYTES // (4 * (len(feature_cols) + 2))
+    if rows <= max_local_rows:
+        table = _collect(references)
+        return Neighbours.fit(table[:, :-1], table[:, -1], options)
+    if options.exact:
+        raise SettingsError(
+            f"Exact search needs every reference in one process, and {rows:,} are more than max_local_rows "
+            f"({max_local_rows:,}): raise it, use fewer references, or turn `exact` off."
+        )
+    return fit_partitioned(references, rows, options, max_local_rows, folder)
+
+
+def _local_difficulty(neighbours: Neighbours, features: list[Column]) -> Column:
+    def difficulty(batches: Iterator[pd.DataFrame]) -> Iterator[pd.Series]:
+        with task_threads():
+            for run in gather(batches, neighbours.plan.block_rows):
+                values = neighbours.difficulty(np.concatenate([batch.to_numpy(np.float64) for batch in run]))
+                yield from map(pd.Series, np.split(values, np.cumsum([len(batch) for batch in run[:-1]], dtype=int)))
+
+    # Without the mark, the optimiser may copy the search into every filter and column that uses its result.
+    udf = F.pandas_udf(difficulty, DoubleType()).asNondeterministic()  # type: ignore[call-overload]
+    return udf(F.struct(*features))
+
+
+def with_difficulty(
+    df: DataFrame, neighbours: Neighbours | PartitionedNeighbours, feature_cols: Sequence[str], output_col: str
+) -> DataFrame:
+    """`df` with each row's difficulty in `output_col`, null where a feature is null or not finite."""
+    if len(feature_cols) != neighbours.plan.columns:
+        raise InputError(f"The neighbours were fitted on {neighbours.plan.columns} columns, not {len(feature_cols)}.")
+    if output_col.lower() in (name.lower() for name in df.columns):
+        raise InputError(f"The DataFrame already has a column named {output_col!r}: drop it or choose another name.")
+    features = _doubles(df, feature_cols)
+    if isinstance(neighbours, Neighbours):
+        return df.withColumn(output_col, _local_difficulty(neighbours, features))
+    if df.isStreaming:
+        raise SettingsError(
+            "A streaming DataFrame needs references that fit on a worker: fit on fewer rows, or raise max_local_rows."
+        )
+    return search_cells(df, features, neighbours, output_col)
