@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -60,7 +61,7 @@ class OrderStatistics:
     count: int
     ranks: np.ndarray
     scores: np.ndarray
-    # Only where rows are weighted, as `Tally.at` gives them; `intervals.weighted` reads them.
+    # Only where rows are weighted, as `Tally.at` gives them.
     weights: np.ndarray | None = None
 
     @classmethod
@@ -87,12 +88,11 @@ class OrderStatistics:
         require_rows(self.count, (level,), two_tailed)
         return int(self.ranks.searchsorted(conformal_rank(self.count, level, two_tailed)))
 
-    def cdf(self, scores: ArrayLike) -> np.ndarray:
+    def cdf(self, scores: ArrayLike, weight: np.ndarray | float = 1.0) -> np.ndarray:
         """The chance that a new score is at or under each: the middle of what the ranks allow, so never 0 or 1."""
         values = np.asarray(scores, float)
-        ranks = np.concatenate([[0], self.ranks, [self.count + 1]])
-        place = np.searchsorted(self.scores, values, side="right")
-        return np.where(np.isnan(values), np.nan, (ranks[place] + ranks[place + 1]) / (2 * (self.count + 1)))
+        passed = self.steps[np.searchsorted(self.scores, values, side="right")]
+        return np.where(np.isnan(values), np.nan, (passed + weight / 2) / (self.steps[-1] + weight))
 
     def quantile(self, probabilities: ArrayLike) -> np.ndarray:
         """Conformal quantiles, rounded away from the median: `tails(c)` is `quantile([(1-c)/2, (1+c)/2])`.
@@ -107,6 +107,17 @@ class OrderStatistics:
         return np.where(np.isnan(shares), np.nan, self.padded[np.where(shares < 0.5, down, up)])
 
     @property
+    def running_weights(self) -> np.ndarray:
+        """The weight before each kept score, and up to it. Unweighted rows weigh 1."""
+        return np.stack([self.ranks - 1, self.ranks]) if self.weights is None else self.weights
+
+    @cached_property
+    def steps(self) -> np.ndarray:
+        """The weight under each gap between kept scores, from below the first to above the last."""
+        under, at_or_under = self.running_weights
+        return np.concatenate([[0], (at_or_under[:-1] + under[1:]) / 2, at_or_under[-1:]])
+
+    @cached_property
     def padded(self) -> np.ndarray:
         """The scores between the two infinities, which stand for the ranks 0 and count + 1."""
         return np.concatenate([[-np.inf], self.scores, [np.inf]])

@@ -1,7 +1,7 @@
 """Users' columns, whatever they are called, and the few Spark habits that differ between platforms."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -12,10 +12,14 @@ from pyspark.sql import types as T
 
 from tripspan.errors import InputError
 from tripspan.intervals.columns import missing_column
+from tripspan.intervals.scores import Arithmetic
 
 _NUMBERS = (T.NumericType, T.BooleanType, T.NullType)
 _NAMES = (T.StringType, T.IntegralType, T.BooleanType, T.DateType, T.NullType)
 _LARGEST_WHOLE = 2.0**63
+
+# Unlike NumPy's, these two skip nulls, so callers blank the unusable rows afterwards.
+COLUMNS = Arithmetic(lambda a, b: F.least(F.lit(a), F.lit(b)), lambda a, b: F.greatest(F.lit(a), F.lit(b)))
 
 
 def named(name: str) -> Column:
@@ -59,11 +63,22 @@ def constant(value: Any, schema: str) -> Column:
     return F.from_json(F.lit(json.dumps(value)), schema)
 
 
+def with_lookup(df: DataFrame, key: Column, table: Mapping[str, Any], kind: str, name: str) -> DataFrame:
+    """`df` with `table[key]`, or null, in column `name`. A map literal would be searched entry by entry."""
+    key_name = f"{name}_key"
+    entries = constant(
+        [{key_name: each, name: value} for each, value in table.items()],
+        f"array<struct<{key_name} string, {name} {kind}>>",
+    )
+    rows = df.sparkSession.range(1, numPartitions=1).select(F.inline(entries))
+    return df.join(F.broadcast(rows), key == F.col(key_name), "left").drop(key_name)
+
+
 def spare_name(df: DataFrame, purpose: str) -> str:
-    """A name for a working column that none of the user's has."""
+    """A name for a working column with which none of the user's begins."""
     taken = {name.lower() for name in df.columns}
     name = f"_tripspan_{purpose}"
-    while name in taken:
+    while any(each.startswith(name) for each in taken):
         name += "_"
     return name
 

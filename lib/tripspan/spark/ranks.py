@@ -16,13 +16,14 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from tripspan.errors import InputError
+from tripspan.intervals.groups import MAX_GROUPS
 from tripspan.intervals.ranks import OrderStatistics, Tally, grid_ranks
+from tripspan.spark.blocks import gather
 from tripspan.spark.columns import kept, named, number
 
 FEW_ROWS = 200_000
 BUCKET_ROWS = 1_000_000
 SAMPLES_PER_BUCKET = 64
-MAX_GROUPS = 10_000
 
 _SHARE = "key long, kind long, bucket long, count long, rows_below long, weight_below double, tally binary"
 _PICKS = "key long, kind long, bucket long, count long, picks binary"
@@ -58,8 +59,8 @@ def select_ranks(
     names, weight = list(score_cols), ["weight"] if weighted else []
 
     def share(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        for chunk in _chunks(batches, chunk_rows):
-            yield from pa.Table.from_pylist(list(_shares(chunk, names, splits))).to_batches()
+        for run in gather(batches, chunk_rows):
+            yield from pa.Table.from_pylist(list(_shares(pa.Table.from_batches(run), names, splits))).to_batches()
 
     def pick(shares: pd.DataFrame) -> pd.DataFrame:
         return _pick(shares, ranks_to_keep)
@@ -81,25 +82,13 @@ def select_ranks(
 def _sample_splits(keyed: DataFrame, score_cols: Sequence[str]) -> tuple[dict[int, Any], Splits]:
     drawn = keyed.withColumn("drawn", F.rand(0) < SAMPLES_PER_BUCKET / BUCKET_ROWS)
     samples = [F.collect_list(F.when(F.col("drawn"), F.col(name))) for name in score_cols]
-    found = drawn.groupBy("key", "group").agg(*samples).limit(MAX_GROUPS + 1).collect()
-    if len(found) > MAX_GROUPS:
+    found = drawn.groupBy("key", "group").agg(*samples).limit(MAX_GROUPS + 2).collect()
+    # One more is allowed for "other".
+    if len(found) > MAX_GROUPS + 1:
         raise InputError(f"There are more than {MAX_GROUPS:,} groups to rank. Merge the small ones.")
     every = slice(SAMPLES_PER_BUCKET, None, SAMPLES_PER_BUCKET)
     splits = {row.key: [np.unique(np.sort(sample)[every]) for sample in row[2:]] for row in found}
     return {row.key: row.group for row in found}, splits
-
-
-def _chunks(batches: Iterable[pa.RecordBatch], size: int) -> Iterator[pa.Table]:
-    held: list[pa.RecordBatch] = []
-    count = 0
-    for batch in batches:
-        held.append(batch)
-        count += len(batch)
-        if count >= size:
-            yield pa.Table.from_batches(held)
-            held, count = [], 0
-    if count:
-        yield pa.Table.from_batches(held)
 
 
 def _shares(chunk: pa.Table, score_cols: Sequence[str], splits: Splits) -> Iterator[dict[str, Any]]:

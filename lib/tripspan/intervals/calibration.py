@@ -1,0 +1,97 @@
+"""A fitted conformal calibration: the state that the Spark and array faces share, save and score with."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from tripspan.intervals.columns import Columns, numbers
+from tripspan.intervals.groups import Groups
+from tripspan.intervals.levels import check_levels
+from tripspan.intervals.new_rows import NewRows
+from tripspan.intervals.options import IntervalOptions, check_percentiles, threshold_name
+from tripspan.intervals.ranked import RankedScores
+from tripspan.saving import saved
+
+
+@saved("calibration")
+@dataclass(frozen=True, eq=False)
+class Calibration:
+    """`columns` is a dict of arrays or a pandas frame, with the names in `options`. Unusable rows come back as NaN."""
+
+    options: IntervalOptions
+    groups: Groups
+    # One for each of `groups.names`, then one for "other", which without groups is every row.
+    ranked: tuple[RankedScores, ...]
+    # Neighbours or PartitionedNeighbours, where `options.difficulty_cols` is set.
+    neighbours: Any = None
+    bad_rows: int = 0
+    reference_rows: int = 0
+
+    @property
+    def rows(self) -> int:
+        """How many rows were ranked."""
+        return self.groups.other_rows + sum(scores.count for scores in self.ranked[:-1])
+
+    def bounds(self, columns: Columns, levels: Iterable[float] | None = None) -> dict[str, np.ndarray]:
+        """`lower_90`, `upper_90`, ... at the fitted levels or at any others."""
+        return self._rows(columns).bounds(self.options.confidence if levels is None else check_levels(levels))
+
+    def percentiles(self, columns: Columns, percentiles: Iterable[float]) -> dict[str, np.ndarray]:
+        asked = replace(self.options, percentiles=check_percentiles(percentiles))
+        asked.require_rows(min(scores.count for scores in self.ranked))
+        return self._rows(columns).percentiles(asked.percentiles)
+
+    def probability_below(self, columns: Columns, threshold: float | np.ndarray) -> np.ndarray:
+        """The chance that the label is at or under a threshold: one for all rows, or one for each."""
+        self.options.require_distribution()
+        return self._rows(columns).probability_below(np.asarray(threshold, float))
+
+    def crps(self, columns: Columns) -> np.ndarray:
+        """The continuous ranked probability score of each labelled row."""
+        self.options.require_distribution()
+        return self._rows(columns).crps(numbers(columns, self.options.label_col))
+
+    def outputs(self, columns: Columns) -> dict[str, np.ndarray]:
+        """All of `options.output_cols`. CRPS is NaN where there is no label."""
+        options, rows = self.options, self._rows(columns)
+        found = rows.bounds(options.confidence) | rows.percentiles(options.percentiles)
+        for threshold in options.thresholds:
+            values = numbers(columns, threshold) if isinstance(threshold, str) else np.asarray(threshold, float)
+            found[threshold_name(threshold)] = rows.probability_below(values)
+        if options.crps:
+            labelled = options.label_col in columns
+            found["crps"] = rows.crps(numbers(columns, options.label_col) if labelled else np.asarray(np.nan))
+        return found
+
+    def _rows(self, columns: Columns) -> NewRows:
+        return NewRows(columns, self.options, self.neighbours, self.groups, self.ranked)
+
+    @property
+    def notes(self) -> list[str]:
+        """What a user should know before trusting the bounds."""
+        notes = []
+        if self.bad_rows:
+            notes.append(
+                f"{self.bad_rows:,} calibration rows were left out for a null, NaN or infinite value, "
+                "or a negative spread or weight."
+            )
+        if self.options.group_col and not self.groups.names:
+            notes.append(f"No group has {self.options.group_rows:,} calibration rows, so all groups are pooled.")
+        if self.groups.pooled and self.groups.other_rows:
+            notes.append(
+                f"Small and null groups hold {self.groups.other_rows:,} calibration rows together, under "
+                f"{self.options.group_rows:,}, so they and unseen groups get the pooled bounds of all rows."
+            )
+        return notes
+
+    def summary(self) -> dict[str, Any]:
+        return {
+            "rows": self.rows,
+            "bad_rows": self.bad_rows,
+            "reference_rows": self.reference_rows,
+            "groups": {name: scores.count for name, scores in zip(self.groups.names, self.ranked, strict=False)},
+            "other_rows": self.groups.other_rows,
+            "pooled": bool(self.options.group_col) and (self.groups.pooled or not self.groups.names),
+        }

@@ -1,0 +1,101 @@
+"""Conformity scores and the bounds that undo them, in arithmetic that serves NumPy arrays and Spark columns alike."""
+
+import math
+import operator
+from collections.abc import Callable
+from functools import reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tripspan.intervals.options import IntervalOptions, as_tuple
+
+# A spread of zero claims certainty. Its errors must still be ranked, as very large ones.
+SMALLEST_SCALE = 1e-12
+
+# Looks a column of numbers up by its name.
+Lookup = Callable[[str], Any]
+
+
+class Arithmetic(NamedTuple):
+    """The two operations for which arrays and columns share no operator."""
+
+    least: Callable[[Any, Any], Any]
+    greatest: Callable[[Any, Any], Any]
+
+    def clip(self, values: Any, floor: float | None, ceiling: float | None) -> Any:
+        values = values if floor is None else self.greatest(values, float(floor))
+        return values if ceiling is None else self.least(values, float(ceiling))
+
+
+ARRAYS = Arithmetic(np.minimum, np.maximum)
+
+
+def finite(*columns: Any) -> Any:
+    """NaN fails too: Spark sorts it above infinity, and NumPy compares it with nothing."""
+    return reduce(operator.and_, ((values > -math.inf) & (values < math.inf) for values in columns))
+
+
+def usable(options: IntervalOptions, number: Lookup, labelled: bool = False) -> Any:
+    """Which rows can be given bounds or, if `labelled`, be ranked."""
+    good = finite(*map(number, options.input_cols + (options.label_col,) * labelled))
+    for name in as_tuple(options.spread_col) + as_tuple(options.weight_col):
+        good = good & (number(name) >= 0)
+    return good
+
+
+class Band(NamedTuple):
+    """What the model says of each row: two quantiles, or its prediction twice, and the scale of its error."""
+
+    low: Any
+    high: Any
+    scale: Any
+    options: IntervalOptions
+    arithmetic: Arithmetic
+
+    @classmethod
+    def of(cls, options: IntervalOptions, number: Lookup, arithmetic: Arithmetic = ARRAYS) -> "Band":
+        edges = [number(name) for name in options.edge_cols]
+        # Quantile models are fitted apart, and can cross.
+        band = cls(reduce(arithmetic.least, edges), reduce(arithmetic.greatest, edges), 1.0, options, arithmetic)
+        return band.scaled(number(options.spread_col)) if options.spread_col else band
+
+    def scaled(self, difficulty: Any) -> "Band":
+        return self._replace(scale=self.arithmetic.greatest(difficulty, SMALLEST_SCALE))
+
+    def signed_score(self, label: Any) -> Any:
+        return (label - self.low) / self.scale
+
+    def absolute_error(self, label: Any) -> Any:
+        error = label - (self.low + self.high) / 2
+        return self.arithmetic.greatest(error, -error)
+
+    def scores(self, label: Any) -> dict[str, Any]:
+        """`low` and `high` are signed errors from the two edges; `outside` is the distance beyond the nearer one."""
+        low, high = self.signed_score(label), (label - self.high) / self.scale
+        outside = {} if self.options.two_tailed else {"outside": self.arithmetic.greatest(-low, high)}
+        if self.options.quantile_cols:
+            return outside or {"low": low, "high": high}
+        # With a point prediction the edges are one, and its signed errors are the predictive distribution.
+        return {**outside, "low": low}
+
+    def at(self, score: Any) -> Any:
+        """The label that has this signed score."""
+        return self._limit(self.low + score * self.scale)
+
+    def bounds(self, low_score: Any, high_score: Any, middle_score: Any) -> tuple[Any, Any]:
+        lower, upper = self.low + low_score * self.scale, self.high + high_score * self.scale
+        if self.options.quantile_cols:
+            # A narrow band that must shrink would turn inside out. It stops at one point, the same at every level.
+            middle = (self.low + self.high) / 2 + middle_score * self.scale
+            lower, upper = self.arithmetic.least(lower, middle), self.arithmetic.greatest(upper, middle)
+        return self._limit(lower), self._limit(upper)
+
+    def _limit(self, values: Any) -> Any:
+        return self.arithmetic.clip(values, self.options.floor, self.options.ceiling)
+
+
+def interval_score(label: Any, lower: Any, upper: Any, level: float, arithmetic: Arithmetic = ARRAYS) -> Any:
+    """Winkler's score: the width, plus a price for each unit by which the label is missed."""
+    miss = arithmetic.greatest(arithmetic.greatest(lower - label, label - upper), 0.0)
+    return upper - lower + 2 / (1 - level) * miss

@@ -1,0 +1,88 @@
+"""Calibration of more rows than the driver should gather, on the plain columns that `spark.conformal` selects."""
+
+from contextlib import nullcontext
+from functools import partial
+from typing import Any
+
+import pandas as pd
+from pyspark.sql import DataFrame, Window
+from pyspark.sql import functions as F
+
+from tripspan.intervals import halves
+from tripspan.intervals.calibration import Calibration
+from tripspan.intervals.groups import MAX_GROUPS, Groups
+from tripspan.intervals.options import IntervalOptions
+from tripspan.intervals.ranked import RankedScores
+from tripspan.intervals.ranks import grid_ranks
+from tripspan.intervals.scores import Band
+from tripspan.spark import ranks
+from tripspan.spark.columns import COLUMNS, kept, with_lookup
+from tripspan.spark.neighbours import fit_neighbours, with_difficulty
+from tripspan.storage import Location
+
+
+def with_halves(rows: DataFrame, options: IntervalOptions) -> DataFrame:
+    """Add `reference`, as `halves.choose_references` would."""
+    identity, seed = halves.identity_cols(options), options.neighbours.seed
+    copies = Window.partitionBy("good", *identity).orderBy(*halves.tie_cols(options), "group")
+
+    def choose(values: pd.DataFrame, copy: pd.Series) -> pd.Series:
+        return pd.Series(halves.is_reference(halves.identities(values.to_numpy(float).T), copy.to_numpy(), seed))
+
+    chosen = F.pandas_udf(choose, "boolean")(
+        F.struct(*(F.col(name).alias(f"_{place}") for place, name in enumerate(identity))), "copy"
+    )  # type: ignore[call-overload]
+    return rows.withColumn("copy", F.row_number().over(copies) - 1).withColumn("reference", chosen & F.col("good"))
+
+
+def neighbours_of(rows: DataFrame, options: IntervalOptions, folder: Location | None) -> Any:
+    errors = rows.withColumn("error", Band.of(options, F.col, COLUMNS).absolute_error(F.col(options.label_col)))
+    return fit_neighbours(
+        errors,
+        options.difficulty_cols,
+        "error",
+        options.neighbours,
+        max_local_rows=options.max_local_rows,
+        folder=folder,
+    )
+
+
+def _count(rows: DataFrame, options: IntervalOptions) -> tuple[Groups, int, int]:
+    """The groups, the unusable rows and the references."""
+    role = F.when(~F.col("good"), "bad").when(F.col("reference"), "reference").otherwise("rank").alias("role")
+    counts = rows.groupBy(role, "group").count()
+    large = F.when((F.col("role") == "rank") & (F.col("count") >= options.group_rows), F.col("group"))
+    totals = counts.groupBy("role", large.alias("large")).agg(F.sum("count").alias("rows"))
+    # The totals without a name sort first, and enough groups follow to tell when there are too many.
+    found = totals.orderBy("large").limit(MAX_GROUPS + 4).collect()
+    ranked, bad, references = (
+        sum(row.rows for row in found if row.role == each) for each in ("rank", "bad", "reference")
+    )
+    options.require_rows(ranked, bad, references)
+    named = {row.large: row.rows for row in found if row.large is not None}
+    return Groups.from_counts(named, ranked, options.group_rows), bad, references
+
+
+def rank_in_spark(rows: DataFrame, options: IntervalOptions, neighbours: Any, folder: Location | None) -> Calibration:
+    groups, bad_rows, reference_rows = _count(rows, options)
+    band, ranked = Band.of(options, F.col, COLUMNS), rows.where("good and not reference")
+    if options.difficulty_cols:
+        neighbours = neighbours or neighbours_of(rows.where("reference"), options, folder)
+        ranked = with_difficulty(ranked, neighbours, options.difficulty_cols, "difficulty")
+        band = band.scaled(F.col("difficulty"))
+    place = F.lit(groups.other)
+    if groups.names:
+        ranked = with_lookup(ranked, F.col("group"), groups.numbers, "int", "number")
+        place = F.coalesce("number", place)
+    if groups.pooled:
+        place = F.explode(F.array_distinct(F.array(place, F.lit(groups.other))))
+    scores = band.scores(F.col(options.label_col))
+    weight = [F.col(options.weight_col).alias("weight")] if options.weight_col else []
+    scored = ranked.select(place.alias("group"), *(score.alias(kind) for kind, score in scores.items()), *weight)
+    # Only a neighbour search is worth a second cache.
+    with kept(scored) if options.difficulty_cols else nullcontext():
+        found = ranks.select_ranks(
+            scored, list(scores), partial(grid_ranks, levels=options.ranked_levels), bool(weight)
+        )
+    by_group = tuple(RankedScores({kind: found[each][kind] for kind in scores}) for each in range(groups.other + 1))
+    return Calibration(options, groups, by_group, neighbours, bad_rows, reference_rows)

@@ -1,0 +1,42 @@
+"""Simulated rows and the option sets that the tests of both faces share."""
+
+import numpy as np
+import pandas as pd
+
+CASES = {
+    "plain": {},
+    "two-tailed, limited": {"two_tailed": True, "floor": 0, "ceiling": 25, "percentiles": [5, 50, 95]},
+    "spread, groups": {"spread_col": "spread", "group_col": "city"},
+    "neighbours, groups": {"difficulty_cols": ["a", "b"], "group_col": "city", "min_group_rows": 20},
+    "quantiles": {"quantile_cols": ["q_low", "q_high"]},
+    "quantiles, two-tailed, weights": {"quantile_cols": ["q_high", "q_low"], "two_tailed": True, "weight_col": "w"},
+    "weights, distribution": {
+        "weight_col": "w",
+        "group_col": "city",
+        "percentiles": [10, 90],
+        "thresholds": [10.5, "q_high"],
+        "crps": True,
+    },
+}
+
+
+def draw(rows, seed=0):
+    """Skewed noise that grows with `a` and differs by city, and a biased model. The weights say nothing of labels."""
+    random = np.random.default_rng(seed)
+    a, b = random.uniform(size=(2, rows))
+    city = random.choice(np.array(["x", "y", "rare", None], object), rows, p=[0.6, 0.37, 0.02, 0.01])
+    spread = (0.2 + 2 * a) * np.where(city == "y", 3, 1)
+    prediction = 5 + 10 * b
+    return pd.DataFrame(
+        {
+            "a": a,
+            "b": b,
+            "city": pd.Series(city, dtype=object),
+            "spread": 0.2 + 2 * a,
+            "prediction": prediction,
+            "q_low": prediction - 4 * a + 0.2,
+            "q_high": prediction + 6 * a,
+            "w": random.uniform(0.5, 2, rows),
+            "label": prediction + spread * (random.gamma(3, 0.5, rows) - 1),
+        }
+    )
