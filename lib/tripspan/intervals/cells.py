@@ -16,8 +16,8 @@ ROUNDS = 5
 
 TRIAL_QUERIES = 1_000
 # Both leave a margin over a recall of 0.95 for rows that have drifted away from the references.
-TRIAL_RECALL = 0.98
-MIN_PROBES = 6
+TRIAL_RECALL = 0.975
+MIN_PROBES = 4
 
 
 @saved("cells")
@@ -39,7 +39,7 @@ class Cells:
     def fit(cls, sample: np.ndarray, rows: int, k: int) -> "Cells":
         """Cells for `rows` references, from a shuffled sample of their points."""
         trials, training = sample[:TRIAL_QUERIES], sample[TRIAL_QUERIES:]
-        count = min(math.isqrt(rows), rows // (4 * k), len(training) // SAMPLE_ROWS_PER_CELL, MAX_CELLS)
+        count = min(math.isqrt(2 * rows), rows // (4 * k), len(training) // SAMPLE_ROWS_PER_CELL, MAX_CELLS)
         if rows <= EXACT_ROWS or count <= MIN_PROBES:
             return cls.single(sample.shape[1])
         centroids = _k_means(training[: 2 * count * SAMPLE_ROWS_PER_CELL], count)

@@ -28,7 +28,7 @@ def _fenced(values: np.ndarray) -> np.ndarray:
 def _steps_per_unit(values: np.ndarray) -> float:
     spread = np.ptp(values)
     # Dividing by the spread first keeps the squares of very large or very small values in range.
-    return float(STEPS_PER_DEVIATION / spread / np.std(values / spread)) if spread > 0 else 0.0
+    return float(STEPS_PER_DEVIATION / spread / np.std(values / spread)) if 1e-290 < spread < np.inf else 0.0
 
 
 @saved("lattice")

@@ -6,6 +6,9 @@ import numpy as np
 
 # Distances per matrix product: few enough to stay in the processor's cache.
 TILE = 2**16
+TILE_POINTS = 2**12
+# Likewise, rows of k neighbours.
+CACHED_ROWS = 1_000
 # Candidates per sort, roughly, which bounds memory.
 BLOCK = 2**24
 
@@ -49,14 +52,19 @@ def closest(queries: np.ndarray, points: np.ndarray, count: int) -> np.ndarray:
     return found
 
 
-def _visits(probes: np.ndarray, cells: int) -> Iterator[tuple[int, np.ndarray]]:
-    """Each probed cell with the queries that probe it. A negative probe is no probe."""
+def _tiles(probes: np.ndarray, points: np.ndarray, starts: np.ndarray) -> Iterator[tuple[np.ndarray, int, np.ndarray]]:
+    """Some queries that probe one cell, where a run of its points starts, and that run's `_right`."""
     flat = probes.ravel().astype(np.int16)
     order = flat.argsort(kind="stable")
-    edges = flat[order].searchsorted(np.arange(cells + 1, dtype=np.int16))
+    edges = flat[order].searchsorted(np.arange(len(starts), dtype=np.int16))
     order //= max(1, probes.shape[1])
     for cell in np.flatnonzero(np.diff(edges)).tolist():
-        yield cell, order[edges[cell] : edges[cell + 1]]
+        visitors, end = order[edges[cell] : edges[cell + 1]], starts[cell + 1]
+        for first in range(starts[cell], end, TILE_POINTS):
+            right = _right(points[first : min(first + TILE_POINTS, end)])
+            step = TILE // right.shape[1]
+            for start in range(0, len(visitors), step):
+                yield visitors[start : start + step], first, right
 
 
 def _candidates(
@@ -64,29 +72,22 @@ def _candidates(
 ) -> Iterator[np.ndarray]:
     """Sort keys for a superset of each query's k nearest points."""
     left, limits = _left(queries), np.full(len(queries), np.inf)
+    bases = ((np.arange(len(queries)) << DISTANCE_BITS) - _ONE) << point_bits
     # The closest cell goes first, because its k-th distance rules out most points of the others.
     for stage in (probes[:, :1], probes[:, 1:]):
-        for cell, visitors in _visits(stage, len(starts) - 1):
-            first, size = int(starts[cell]), int(starts[cell + 1] - starts[cell])
-            if not size:
-                continue
-            right, step = _right(points[first : first + size]), max(4, TILE // size)
-            for start in range(0, len(visitors), step):
-                rows = visitors[start : start + step]
-                squares = left.take(rows, axis=0) @ right
-                limit = limits[rows]
+        for rows, first, right in _tiles(stage, points, starts):
+            squares, limit, size = left.take(rows, axis=0) @ right, limits[rows], right.shape[1]
+            near = None if size > k and limit[0] == np.inf else squares <= limit[:, None]
+            if near is None or np.count_nonzero(near) > 2 * k * len(rows):
+                # Positive floats are ordered as their bits are, and integers are quicker to select from.
+                kth = np.partition(squares.view(np.int64), k - 1)[:, k - 1].view(np.float64)
+                limits[rows] = limit = np.minimum(limit, kth * _SLACK)
                 near = squares <= limit[:, None]
-                if np.count_nonzero(near) > k * len(rows):
-                    limits[rows] = limit = np.minimum(limit, np.partition(squares, k - 1)[:, k - 1] * _SLACK)
-                    near = squares <= limit[:, None]
-                places = near.ravel().nonzero()[0]
-                keys = squares.ravel().take(places).view(np.int64) >> _DROPPED_BITS << point_bits
-                offsets = (((rows << DISTANCE_BITS) - _ONE) << point_bits) + np.arange(
-                    first, first - squares.size, -size
-                )
-                keys += places
-                keys += offsets.take(places // size)
-                yield keys
+            places = near.ravel().nonzero()[0]
+            keys = squares.ravel().take(places).view(np.int64) >> _DROPPED_BITS << point_bits
+            keys += places
+            keys += (bases[rows] + np.arange(first, first - squares.size, -size)).take(places // size)
+            yield keys
 
 
 def nearest(
@@ -94,13 +95,14 @@ def nearest(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Positions and squared distances of each query's k nearest points, closest first and earliest among equals.
 
-    Cell `c` is `points[starts[c]:starts[c + 1]]`, and `probes` lists the cells to search for each query.
-    Where they hold fewer than k points, the distances left over are infinite.
+    Cell `c` is `points[starts[c]:starts[c + 1]]`, and `probes` lists the cells to search for each query,
+    where -1 is none. If they hold fewer than k points, the distances left over are infinite.
     """
-    positions = np.zeros((len(queries), k), np.int64)
+    positions = np.zeros((len(queries), k), np.int32)
     squares = np.full((len(queries), k), np.inf, np.float32)
     point_bits = len(points).bit_length()
-    step = min(max(1, BLOCK // (k * probes.shape[1])), 2 ** (62 - DISTANCE_BITS - point_bits))
+    runs = probes.shape[1] + int(np.diff(starts).max()) // TILE_POINTS
+    step = min(max(1, BLOCK // (k * runs)), 2 ** (62 - DISTANCE_BITS - point_bits))
     for start in range(0, len(queries), step):
         block = slice(start, start + step)
         found = list(_candidates(queries[block], probes[block], points, starts, k, point_bits))
@@ -110,11 +112,11 @@ def nearest(
         del found
         keys.sort()
         edges = keys.searchsorted(np.arange(len(queries[block]) + 1) << (DISTANCE_BITS + point_bits))
-        best = keys.take(edges[:-1, None] + np.arange(k), mode="clip")
-        np.bitwise_and(best, 2**point_bits - 1, out=positions[block])
-        best >>= point_bits
-        best &= 2**DISTANCE_BITS - 1
-        best += _ONE
-        best <<= _DROPPED_BITS
-        np.subtract(best.view(np.float64), 1, out=squares[block], where=np.arange(k) < np.diff(edges)[:, None])
+        for first in range(0, len(edges) - 1, CACHED_ROWS):
+            own = edges[first : first + CACHED_ROWS + 1]
+            rows = slice(start + first, start + first + len(own) - 1)
+            best = keys.take(own[:-1, None] + np.arange(k), mode="clip")
+            positions[rows] = best & (2**point_bits - 1)
+            bits = ((best >> point_bits & (2**DISTANCE_BITS - 1)) + _ONE) << _DROPPED_BITS
+            np.subtract(bits.view(np.float64), 1, out=squares[rows], where=np.arange(k) < np.diff(own)[:, None])
     return positions, squares

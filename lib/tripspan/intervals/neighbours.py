@@ -9,12 +9,12 @@ import numpy as np
 from tripspan.errors import InputError, StorageError
 from tripspan.intervals.references import References, merge
 from tripspan.intervals.search_plan import NeighbourOptions, SearchPlan, check_references, check_size, draw_sample
-from tripspan.intervals.shards import Shards
+from tripspan.intervals.shards import Shards, check_vacant, read_cells, write_cells
 from tripspan.saving import saved
 from tripspan.storage import Location
 
 if TYPE_CHECKING:
-    from pyspark.sql import DataFrame
+    from pyspark.sql import DataFrame, SparkSession
 
 __all__ = ["NeighbourOptions", "Neighbours", "PartitionedNeighbours"]
 
@@ -72,13 +72,9 @@ class PartitionedNeighbours:
         """The same neighbours, reading their references from `folder`."""
         return replace(self, address=Location.of(folder).address, frame=None)
 
-    def table(self, spark: Any) -> "DataFrame":
+    def table(self, spark: "SparkSession") -> "DataFrame":
         """The references in Spark, a cell to a row."""
-        if self._frame is not None:
-            return self._frame
-        if not self.folder.is_folder():
-            raise StorageError(f"The neighbour references are no longer in {self.folder}.")
-        return spark.read.schema("cell int, records binary").parquet(self.folder.spark_pattern)
+        return read_cells(spark, self.folder) if self._frame is None else self._frame
 
     def write(self, folder: Location) -> "PartitionedNeighbours":
         """Put the references in a new or empty folder, and return the neighbours that read them there."""
@@ -107,14 +103,3 @@ class PartitionedNeighbours:
                 yield rows, references.search(points[rows], own, k)
 
         return merge(parts(), len(points), k)
-
-
-def check_vacant(folder: Location) -> None:
-    if folder.exists() and (not folder.is_folder() or folder.children()):
-        raise StorageError(f"{folder} is in use: neighbour references need a new or empty folder.")
-
-
-def write_cells(cells: "DataFrame", folder: Location) -> None:
-    # Small row groups let a reader fetch a few cells without the rest.
-    small_groups = {"parquet.block.size": str(2**20), "parquet.page.size.row.check.min": "4"}
-    cells.select("cell", "records").write.options(**small_groups).mode("append").parquet(folder.for_spark)

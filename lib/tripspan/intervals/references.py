@@ -1,6 +1,6 @@
 """Reference rows as a table of distinct points, and the neighbours that queries find in it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,7 +11,7 @@ from tripspan.saving import saved
 
 # The ε of the weights 1 / (d + ε), as a share of the distance to the k-th neighbour. A tiny fixed ε would
 # hand all the weight to a single exact match, and the estimate would be one noisy error.
-SOFTENING = 0.5
+SOFTENING = 0.25
 
 # A neighbour: its squared distance, how many references share its point, and their mean error in lattice steps.
 MATCH = np.dtype([("square", "<f4"), ("count", "<f4"), ("error", "<f4")])
@@ -59,7 +59,7 @@ class References:
         return matches
 
 
-def merge(parts: Iterable[tuple[np.ndarray, np.ndarray]], queries: int, k: int) -> np.ndarray:
+def merge(parts: Iterable[Sequence[np.ndarray]], queries: int, k: int) -> np.ndarray:
     """The best of the (query positions, matches) found in separate ranges of cells, given in order of cell."""
     best = np.zeros((queries, k), MATCH)
     best["square"] = np.inf

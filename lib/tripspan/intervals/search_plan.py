@@ -11,6 +11,7 @@ from tripspan.errors import InputError, SettingsError, TooFewRowsError
 from tripspan.hashing import hash_columns
 from tripspan.intervals.cells import Cells
 from tripspan.intervals.lattice import MAX_COLUMNS, Lattice
+from tripspan.intervals.nearest import CACHED_ROWS
 from tripspan.intervals.references import collapse, record_type, weighted_error
 from tripspan.saving import saved
 
@@ -27,7 +28,7 @@ class NeighbourOptions:
     """`beta` is added to every difficulty as a share of the mean reference error, so it suits any unit."""
 
     k: int = 25
-    beta: float = 0.1
+    beta: float = 0.01
     exact: bool = False
     seed: int = 0
 
@@ -107,14 +108,22 @@ class SearchPlan:
         finite = np.isfinite(features).all(axis=1)
         points = self.lattice.points(features[finite])
         point_of_row = np.full(len(features), -1, np.int32)
-        _, firsts, point_of_row[finite] = np.unique(hash_columns(*points.T), return_index=True, return_inverse=True)
-        points = points[firsts]
-        return points, self.cells.to_probe(points), point_of_row
+        hashes = hash_columns(*points.T)
+        distinct, point_of_finite = np.unique(hashes, return_inverse=True)
+        chosen = np.empty(len(distinct), np.intp)
+        chosen[point_of_finite] = np.arange(len(points))
+        points = points.take(chosen, axis=0)
+        probes = self.cells.to_probe(points)
+        # In order of cell, queries that are searched together lie together in memory.
+        order = probes[:, 0].astype(np.int16).argsort(kind="stable")
+        place = np.empty_like(order)
+        place[order] = np.arange(len(order))
+        point_of_row[finite] = place[point_of_finite]
+        return points.take(order, axis=0), probes.take(order, axis=0), point_of_row
 
     def from_matches(self, matches: np.ndarray, point_of_row: np.ndarray) -> np.ndarray:
         """The difficulty of each row, given the matches of the points that `locate` found."""
-        # A thousand rows at a time stay in the processor's cache.
-        errors = [weighted_error(matches[start : start + 1_000]) for start in range(0, len(matches), 1_000)]
+        errors = [weighted_error(matches[start : start + CACHED_ROWS]) for start in range(0, len(matches), CACHED_ROWS)]
         steps = np.concatenate([*errors, [np.nan]])[point_of_row]
         return steps * self.lattice.error_step + self.options.beta * self.lattice.mean_error
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
@@ -11,6 +12,28 @@ from tripspan.errors import StorageError
 from tripspan.intervals.references import References, record_type
 from tripspan.saving import saved
 from tripspan.storage import Location
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame, SparkSession
+
+CELL_DDL = "cell int, records binary"
+
+
+def check_vacant(folder: Location) -> None:
+    if folder.exists() and (not folder.is_folder() or folder.children()):
+        raise StorageError(f"{folder} is in use: neighbour references need a new or empty folder.")
+
+
+def write_cells(cells: "DataFrame", folder: Location) -> None:
+    # Small row groups let a reader fetch a few cells without the rest.
+    small_groups = {"parquet.block.size": str(2**20), "parquet.page.size.row.check.min": "4"}
+    cells.write.options(**small_groups).mode("append").parquet(folder.for_spark)
+
+
+def read_cells(spark: "SparkSession", folder: Location) -> "DataFrame":
+    if not folder.is_folder():
+        raise StorageError(f"The neighbour references are no longer in {folder}.")
+    return spark.read.schema(CELL_DDL).parquet(folder.spark_pattern)
 
 
 def split_cells(sizes: np.ndarray, limit: int) -> np.ndarray:

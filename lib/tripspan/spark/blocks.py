@@ -1,6 +1,5 @@
-"""Rows as large NumPy blocks, and blocks as single binary values, which Spark moves without looking inside."""
+"""Spark's small Arrow batches as large NumPy blocks."""
 
-import io
 from collections.abc import Iterable, Iterator, Sized
 from typing import Any, TypeVar
 
@@ -28,24 +27,6 @@ def gather(batches: Iterable[Batch], rows: int, size: int = 2**26) -> Iterator[l
 def matrix(table: pa.Table) -> np.ndarray:
     """Double columns side by side, with NaN for null."""
     return np.column_stack([column.to_numpy() for column in table.columns])
-
-
-def pack(*arrays: np.ndarray) -> bytes:
-    buffer = io.BytesIO()
-    for array in arrays:
-        np.save(buffer, array)
-    return buffer.getvalue()
-
-
-def unpack(content: bytes) -> list[np.ndarray]:
-    buffer, arrays = io.BytesIO(content), []
-    while buffer.tell() < len(content):
-        arrays.append(np.load(buffer))
-    return arrays
-
-
-def one_row(schema: pa.Schema, *values: Any) -> pa.RecordBatch:
-    return pa.record_batch([[value] for value in values], schema=schema)
 
 
 def each_row(batches: Iterable[pa.RecordBatch]) -> Iterator[tuple[Any, ...]]:

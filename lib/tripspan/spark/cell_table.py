@@ -10,10 +10,10 @@ import pyarrow as pa
 from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame
 
-from tripspan.intervals.neighbours import PartitionedNeighbours, check_vacant, write_cells
+from tripspan.intervals.neighbours import PartitionedNeighbours
 from tripspan.intervals.references import collapse, record_type
 from tripspan.intervals.search_plan import NeighbourOptions, SearchPlan, check_references, draw_sample, sample_size
-from tripspan.intervals.shards import Shards, split_cells
+from tripspan.intervals.shards import CELL_DDL, Shards, check_vacant, read_cells, split_cells, write_cells
 from tripspan.spark.blocks import each_row, gather, matrix
 from tripspan.spark.tasks import task_threads
 from tripspan.storage import Location
@@ -22,14 +22,13 @@ BLOCK_ROWS = 2**18
 # Below this, a shard is not worth a task of its own.
 MIN_SHARD_POINTS = 5_000
 CELL = pa.schema([("cell", pa.int32()), ("records", pa.binary())])
-CELL_DDL = "cell int, records binary"
 
 
 def _tables(batches: Iterator[pa.RecordBatch]) -> Iterator[np.ndarray]:
     return (matrix(pa.Table.from_batches(run)) for run in gather(batches, BLOCK_ROWS))
 
 
-def _sample(references: DataFrame, rows: int, seed: int) -> np.ndarray:
+def _sample(references: DataFrame, seed: int) -> np.ndarray:
     width = len(references.columns)
     size = sample_size(width - 1)
 
@@ -86,7 +85,7 @@ def fit_partitioned(
     if folder is not None:
         folder = Location.of(folder)
         check_vacant(folder)
-    plan = SearchPlan.fit(_sample(references, rows, options.seed), rows, options)
+    plan = SearchPlan.fit(_sample(references, options.seed), rows, options)
     cells = _cells(references, plan, max(2, rows // BLOCK_ROWS))
     shard_points = max(max_local_rows // 2, MIN_SHARD_POINTS)
     if folder is None:
@@ -95,5 +94,5 @@ def fit_partitioned(
             cells = cells.cache()
         return PartitionedNeighbours(plan, _shards(cells, plan, shard_points), frame=cells)
     write_cells(cells, folder)
-    written = references.sparkSession.read.schema(CELL_DDL).parquet(folder.spark_pattern)
+    written = read_cells(references.sparkSession, folder)
     return PartitionedNeighbours(plan, _shards(written, plan, shard_points), folder.address)

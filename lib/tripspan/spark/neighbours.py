@@ -7,14 +7,15 @@ import pandas as pd
 import pyarrow as pa
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
-from pyspark.sql.types import BooleanType, DoubleType, NumericType
+from pyspark.sql.types import DoubleType
 
 from tripspan.errors import InputError, SettingsError
 from tripspan.intervals.neighbours import DEFAULT_OPTIONS, NeighbourOptions, Neighbours, PartitionedNeighbours
 from tripspan.intervals.search_plan import check_size
-from tripspan.spark.blocks import gather, matrix, pack, unpack
+from tripspan.spark.blocks import gather, matrix
 from tripspan.spark.cell_search import search_cells
 from tripspan.spark.cell_table import fit_partitioned
+from tripspan.spark.columns import number, require_free
 from tripspan.spark.tasks import task_threads
 from tripspan.storage import Location
 
@@ -24,25 +25,17 @@ __all__ = ["Neighbours", "PartitionedNeighbours", "fit_neighbours", "with_diffic
 MAX_LOCAL_BYTES = 72 * 2**20
 
 
-def _quoted(name: str) -> str:
-    return "`" + name.replace("`", "``") + "`"
-
-
 def _doubles(df: DataFrame, names: Sequence[str]) -> list[Column]:
-    types = {field.name.lower(): field.dataType for field in df.schema}
-    for name in names:
-        if not isinstance(types.get(name.lower()), NumericType | BooleanType):
-            raise InputError(f"Neighbour search needs a numeric column named {name!r}, and the DataFrame has none.")
-    return [F.col(_quoted(name)).cast("double").alias(f"_{place}") for place, name in enumerate(names)]
+    return [number(df, name).alias(f"_{place}") for place, name in enumerate(names)]
 
 
 def _collect(references: DataFrame) -> np.ndarray:
     def packed(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         for batch in batches:
-            yield pa.record_batch([[pack(matrix(pa.Table.from_batches([batch])))]], names=["block"])
+            yield pa.record_batch([[matrix(pa.Table.from_batches([batch])).tobytes()]], names=["block"])
 
     blocks = references.mapInArrow(packed, "block binary").collect()  # type: ignore[arg-type]
-    return np.concatenate([unpack(row.block)[0] for row in blocks])
+    return np.frombuffer(b"".join(row.block for row in blocks)).reshape(-1, len(references.columns))
 
 
 def fit_neighbours(
@@ -94,8 +87,7 @@ def with_difficulty(
     """`df` with each row's difficulty in `output_col`, null where a feature is null or not finite."""
     if len(feature_cols) != neighbours.plan.columns:
         raise InputError(f"The neighbours were fitted on {neighbours.plan.columns} columns, not {len(feature_cols)}.")
-    if output_col.lower() in (name.lower() for name in df.columns):
-        raise InputError(f"The DataFrame already has a column named {output_col!r}: drop it or choose another name.")
+    require_free(df, [output_col])
     features = _doubles(df, feature_cols)
     if isinstance(neighbours, Neighbours):
         return df.withColumn(output_col, _local_difficulty(neighbours, features))
