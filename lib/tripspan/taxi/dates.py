@@ -1,5 +1,6 @@
 """Columns of dates and times, however they are typed or spelled, as New York's wall clock."""
 
+import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
@@ -9,12 +10,12 @@ import pyarrow.compute as pc
 
 from tripspan.errors import InputError
 from tripspan.taxi.clock import DAY, HOUR, NO_TIME, SECOND, to_wall_clock
-from tripspan.taxi.numbers import is_text, parse_numbers, tidy
+from tripspan.taxi.numbers import as_text, is_text, parse_numbers, tidy
 
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _PART = r"\d{1,4}|[a-z]{3,9}"
 _MOMENT = (
-    rf"^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?(?P<a>{_PART})(?P<mark>[-/. ]) ?(?P<b>{_PART})[-/., ] ?"
+    rf"^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?(?P<a>{_PART})[-/. ] ?(?P<b>{_PART})[-/., ] ?"
     r"(?P<c>\d{1,4})(?:t|,? +)(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d)(?:[.,](?P<fraction>\d+))?)?"
     r" ?(?P<half>am|pm)? ?(?P<zone>z|utc|gmt|e[sd]t)?(?:(?P<sign>[+-])(?P<hours>\d\d?):?(?P<minutes>\d\d)?)?$"
 )
@@ -31,7 +32,7 @@ def parse_times(column: pa.ChunkedArray, order: str | None) -> np.ndarray:
         column = column.cast(column.type.value_type)
     if pa.types.is_timestamp(column.type):
         return _from_timestamps(column)
-    if not is_text(column):
+    if not is_text(column.type):
         return np.full(len(column), NO_TIME) if pa.types.is_date(column.type) else _from_serials(column)
     if (stamps := _as_iso(column)) is not None:
         return _from_timestamps(stamps)
@@ -44,7 +45,7 @@ def parse_times(column: pa.ChunkedArray, order: str | None) -> np.ndarray:
 
 def _as_iso(column: pa.ChunkedArray) -> pa.ChunkedArray | None:
     """The quick way, if every cell is in ISO form. Arrow would take a date alone for midnight."""
-    text = column.cast(pa.string())
+    text = as_text(column)
     if (pc.min(pc.binary_length(text)).as_py() or 99) >= len("2024-01-31 08:00"):
         for zone in (None, "UTC"):
             with suppress(pa.ArrowInvalid):
@@ -78,8 +79,7 @@ class _Parts:
         self.a, self.b, self.c = (self.number(name) for name in "abc")
         self.year_first = (self.length("a") == 4) & (self.month("a") == 0)
         named = (self.month("a") > 0) | (self.month("b") > 0)
-        # 31.01.2024 is written nowhere with the month first.
-        self.open_order = self.matched & ~self.year_first & ~named & ~self.equals("mark", ".")
+        self.open_order = self.matched & ~self.year_first & ~named
 
     def number(self, name: str) -> np.ndarray:
         part = self.text[name]
@@ -148,7 +148,7 @@ def date_order(blocks: Iterable[Sequence[pa.ChunkedArray]], source: str) -> str 
     """
     ambiguous = None
     for block in blocks:
-        texts = [tidy(column) for column in block if is_text(column) and _as_iso(column) is None]
+        texts = [tidy(column) for column in block if is_text(column.type) and _as_iso(column) is None]
         in_doubt = sum(pc.sum(pc.match_substring_regex(text, _NUMBERS_FIRST)).as_py() or 0 for text in texts)
         if in_doubt <= _ODD_SHARE * len(block[0]):
             if len(block[0]):
@@ -168,6 +168,8 @@ def date_order(blocks: Iterable[Sequence[pa.ChunkedArray]], source: str) -> str 
         for text, end in zip(texts, ends, strict=True):
             if (rows := end.open_order & (end.a != end.b)).any():
                 ambiguous = ambiguous or text[rows.argmax()].as_py()
+    if ambiguous and re.match(r"\d+\.", ambiguous):  # where dates have dots, the day comes first
+        return "day-first"
     if ambiguous:
         raise InputError(
             f"{source} has dates such as {ambiguous!r}, and none that shows whether the month or the day comes first. "

@@ -7,7 +7,6 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import islice
 
 import numpy as np
 import pyarrow as pa
@@ -22,6 +21,7 @@ BLOCK_BYTES = 1 << 23
 MAX_LINE_BYTES = 100_000
 MAX_TITLE_LINES = 50
 MAX_LINES_IN_A_ROW = 100
+MAX_MISSING_FIELDS = 8_000_000  # in a block; each takes memory though the file spends nothing on it
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,11 @@ class Dialect:
 
 
 def _fields(line: bytes, delimiter: str) -> list[str]:
-    return next(csv.reader([_text(line).rstrip("\r\n")], delimiter=delimiter, skipinitialspace=b'"' in line), [])
+    text = _text(line).rstrip("\r\n")
+    if '"' in text:
+        with suppress(csv.Error):
+            return next(csv.reader([text], delimiter=delimiter, skipinitialspace=True))
+    return text.split(delimiter)
 
 
 def _text(content: bytes) -> str:
@@ -167,28 +171,29 @@ def _parse_regular(block: bytes, dialect: Dialect) -> pa.Table | None:
 def _mend(block: bytes, dialect: Dialect) -> tuple[bytes, np.ndarray]:
     """The block with one field per name in every row. Surplus fields join the last, so that nothing is lost."""
     lines, named, mark = block.splitlines(keepends=True), len(dialect.names), dialect.delimiter.encode()
+    unnamed = mark * (dialect.width - named)
     rows: list[bytes] = []
     malformed = []
-    padding = 0
-    numbered = enumerate(lines)
-    for index, line in numbered:
-        if line.count(mark) == named - 1 and b'"' not in line:
-            rows.append(line.rstrip(b"\r\n"))
-        elif line.strip():
-            fields, used = _row_at(lines, index, dialect)
-            next(islice(numbered, used - 1, used - 1), None) if used > 1 else None
-            if used and _fits(fields, dialect):
-                fields = fields[:named]
-            else:
-                malformed.append(len(rows))
-                fields[named - 1 :] = [dialect.delimiter.join(fields[named - 1 :])]
-                padding += named - len(fields)
-                fields += [""] * (named - len(fields))
-            if padding > 2 * BLOCK_BYTES:
-                raise InputError(f"{dialect.source} has very many rows with far fewer fields than its header.")
-            written = io.StringIO()
-            csv.writer(written, delimiter=dialect.delimiter).writerow(fields)
-            rows.append(written.getvalue()[:-2].encode())
+    padding = next_row = 0
+    for index, line in enumerate(lines):
+        if index < next_row or line.isspace():
+            continue
+        line = line.rstrip(b"\r\n")
+        if line.count(mark) == dialect.width - 1 and line.endswith(unnamed) and b'"' not in line:
+            rows.append(line.removesuffix(unnamed))
+            continue
+        fields, used = _row_at(lines, index, dialect)
+        next_row = index + used
+        if not (used and _fits(fields, dialect)):
+            malformed.append(len(rows))
+            fields[named - 1 :] = [dialect.delimiter.join(fields[named - 1 :])]
+            padding += named - len(fields)
+            fields += [""] * (named - len(fields))
+        if padding > MAX_MISSING_FIELDS:
+            raise InputError(f"{dialect.source} has very many rows with far fewer fields than its header.")
+        written = io.StringIO()
+        csv.writer(written, delimiter=dialect.delimiter).writerow(fields[:named])
+        rows.append(written.getvalue().removesuffix("\r\n").encode())
     return b"\n".join(rows), np.isin(np.arange(len(rows)), malformed)
 
 
@@ -206,8 +211,8 @@ def _row_at(lines: list[bytes], index: int, dialect: Dialect) -> tuple[list[str]
 
 
 def _fits(fields: list[str], dialect: Dialect) -> bool:
-    """Empty fields past the last name are harmless, unless a field too many could have pushed one there."""
+    """Empty fields at the end are harmless, unless a field too many or too few could have moved them."""
     named = len(dialect.names)
     if len(fields) < named or any(field.strip() for field in fields[named:]):
         return False
-    return len(fields) in (named, dialect.width) or (dialect.last_is_filled and dialect.width == named)
+    return len(fields) == dialect.width or (dialect.last_is_filled and bool(fields[named - 1].strip()))

@@ -12,14 +12,24 @@ _NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d{1,3})?$"
 _OTHER_MARK = {".": ",", ",": "."}
 
 
-def is_text(column: pa.ChunkedArray) -> bool:
-    kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
+def is_text(kind: pa.DataType) -> bool:
+    kind = kind.value_type if pa.types.is_dictionary(kind) else kind
     return str(kind) in ("string", "large_string", "string_view", "binary", "large_binary")
+
+
+def as_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    try:
+        return column.cast(pa.string())
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):  # lists, structs and bytes that are no text
+        cells = (
+            cell.decode(errors="backslashreplace") if isinstance(cell, bytes) else cell for cell in column.to_pylist()
+        )
+        return pa.chunked_array([[None if cell is None else str(cell) for cell in cells]], pa.string())
 
 
 def tidy(column: pa.ChunkedArray) -> pa.Array:
     """Text in lower case, without padding, and with plain forms of wide digits, fixed spaces and the minus sign."""
-    text = column.cast(pa.string()).combine_chunks()
+    text = as_text(column).combine_chunks()
     if not pc.all(pc.string_is_ascii(text)).as_py():
         text = pc.replace_substring(pc.utf8_normalize(text, "NFKC"), "\N{MINUS SIGN}", "-")
     return pc.ascii_lower(pc.ascii_trim(text, " \t\r\n\"'"))
@@ -36,7 +46,7 @@ def _could_be_thousands(text: pa.Array, mark: str) -> pa.Array:
 def decimal_mark(columns: Iterable[pa.ChunkedArray]) -> str | None:
     """The mark that most numbers use, judged from those that can be read only one way. None if nothing tells."""
     votes = dict.fromkeys(_OTHER_MARK, 0)
-    for text in (tidy(column[:1000]) for column in columns if is_text(column)):
+    for text in (tidy(column[:1000]) for column in columns if is_text(column.type)):
         for mark in votes:
             proof = pc.and_not(_matches(text, rf"^[+-]?\d*[{mark}]\d+$"), _could_be_thousands(text, mark))
             votes[mark] += pc.sum(proof).as_py() or 0
@@ -48,7 +58,7 @@ def parse_numbers(column: pa.ChunkedArray, mark: str | None = ".", thousands: bo
 
     Only a column that may reach the `thousands` needs the file's decimal `mark`, to tell what 1,234 means.
     """
-    if not is_text(column):
+    if not is_text(column.type):
         if pa.types.is_decimal(column.type):  # Arrow's direct cast is not correctly rounded
             column = column.cast(pa.string())
         with suppress(pa.ArrowNotImplementedError):

@@ -14,12 +14,13 @@ import pyarrow.parquet as pq
 from tripspan.storage import Location
 from tripspan.taxi.clock import DAY, HOUR
 from tripspan.taxi.judging import Form
+from tripspan.taxi.numbers import as_text, is_text
 from tripspan.taxi.periods import Counts, add_up
 from tripspan.taxi.pieces import Piece, read_blocks
 from tripspan.taxi.reading import read_piece
 from tripspan.taxi.rules import REASONS, Reason, Rules
 from tripspan.taxi.spills import Span, Spill, gather, scratch_file, spill
-from tripspan.taxi.tally import Tally, as_text
+from tripspan.taxi.tally import Tally
 from tripspan.taxi.trips import COLUMNS, COORDINATES, find_repeats, time_order, to_table
 
 SPILL_ROWS = 250_000
@@ -143,7 +144,9 @@ def write_rejects(
 
 def _rejects(piece: Piece, raw: pa.Table, rows: np.ndarray, reasons: np.ndarray, start: int) -> pa.Table:
     names = [f"{name} ({at + 1})" if name in piece.names[:at] else name for at, name in enumerate(piece.names)]
-    values = pa.table([as_text(column) for column in raw.take(rows).columns], names).to_pandas()
+    # Arrow cannot take rows from a view column.
+    columns = (as_text(column) if is_text(column.type) else column for column in raw.columns)
+    values = pa.table([as_text(column.take(rows)) for column in columns], names).to_pandas()
     lines = values.to_json(orient="records", lines=True, force_ascii=False).replace("\\/", "/").split("\n")
     reason = pa.array(REASONS).take(np.ascontiguousarray(reasons))
     return pa.table(

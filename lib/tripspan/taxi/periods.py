@@ -39,27 +39,29 @@ def _is_stray(days: np.ndarray, counts: np.ndarray, share: float) -> np.ndarray:
     thin &= busy[following] - busy[following - 1] > LULL_DAYS + 1
 
     island = _runs(days, FAR_DAYS)
+    thin &= np.bincount(island, counts * thin)[island] < share * counts.sum()  # many thin days are a sample
     sizes = np.bincount(island, counts)
     remote = sizes[island] < share * sizes.max()
 
     # Weeks on end of daily trips are a small service or a quiet year, however large the rest.
-    steady = counts >= FEW_ROWS
+    steady = (thin | remote) & (counts >= FEW_ROWS)
     streak = _runs(days[steady], 1)
     steady[steady] = np.bincount(streak)[streak] >= STEADY_DAYS
-    return (thin | remote) & ~steady
+    stray = (thin | remote) & ~steady
+    return stray & (2 * counts[stray].sum() < counts.sum())  # scattered all over, no day is more stray than another
 
 
 def stray_days(files: Sequence[Counts], share: float) -> np.ndarray:
     """The days that hold only a trace of the trips, given each file's counts per hour.
 
-    The files are judged together, so it does not matter how rows are dealt among them. The exception is a file that
-    lies mostly on such days: it is a small sample of another time, and is judged by itself.
+    The files are judged together, so it does not matter how rows are dealt among them. The exception is a file with
+    more than a trace of its own rows on such days: it is a small sample of another time, and is judged by itself.
     """
     days, counts = add_up(files, 24)
     stray = days[_is_stray(days, counts, share)]
     vouched = [stray[:0]]
     for days, counts in (add_up([file], 24) for file in files):
-        if counts.sum() >= FEW_ROWS and 2 * counts[np.isin(days, stray)].sum() > counts.sum():
+        if counts[np.isin(days, stray)].sum() >= max(FEW_ROWS, share * counts.sum()):
             vouched.append(days[~_is_stray(days, counts, share)])
     return np.setdiff1d(stray, np.concatenate(vouched))
 

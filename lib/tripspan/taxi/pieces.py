@@ -1,10 +1,11 @@
 """A data file as pieces that tasks can read apart, each a series of blocks of rows."""
 
 import codecs
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Container, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import pairwise
+from functools import partial
+from itertools import chain, pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +14,7 @@ import pyarrow.parquet as pq
 from tripspan.errors import InputError
 from tripspan.storage import Location
 from tripspan.taxi import delimited
+from tripspan.taxi.numbers import is_text
 
 PIECE_BYTES = 1 << 27
 ROW_BYTES = 128  # about one row of CSV, to weigh rows of Parquet against bytes of text
@@ -33,6 +35,7 @@ class Piece:
 
     location: Location
     names: tuple[str, ...]
+    text: frozenset[int]  # the columns that hold text
     start: int
     stop: int
     weight: int  # about the bytes that it would take as text
@@ -62,12 +65,13 @@ def split(location: Location) -> list[Piece]:
         head = (pa.CompressedInputStream(file, "gzip") if gzipped else file).read(delimited.HEAD_BYTES)
         _refuse_other_formats(head, location)
         dialect = delimited.sniff(head, str(location))
+        piece = partial(Piece, location, dialect.names, frozenset(range(len(dialect.names))))
         if gzipped:
-            return [Piece(location, dialect.names, dialect.start, size, size * GZIP_RATIO, dialect, gzipped)]
+            return [piece(dialect.start, size, size * GZIP_RATIO, dialect, gzipped)]
         count = -(-size // PIECE_BYTES) if dialect.one_line_per_row else 1
         cuts = {delimited.line_start(file, size * index // count, dialect) for index in range(1, count)}
         bounds = [dialect.start, *sorted(cut for cut in cuts if dialect.start < cut < size), size]
-        return [Piece(location, dialect.names, start, stop, stop - start, dialect) for start, stop in pairwise(bounds)]
+        return [piece(start, stop, stop - start, dialect) for start, stop in pairwise(bounds)]
 
 
 def _refuse_other_formats(head: bytes, location: Location) -> None:
@@ -77,53 +81,49 @@ def _refuse_other_formats(head: bytes, location: Location) -> None:
     for starts, complaint in _NOT_DATA.items():
         if content.startswith(starts):
             raise InputError(f"{location} {complaint}.")
-    if b"\0" in content[:200]:
+    if b"\0" in content[:200].partition(b"\n")[0]:
         raise InputError(f"{location} is neither Parquet nor CSV in UTF-8, plain or gzipped.")
 
 
 def _split_parquet(location: Location, parquet: pq.ParquetFile) -> list[Piece]:
-    names, groups = tuple(parquet.schema_arrow.names), parquet.num_row_groups
+    columns, groups = parquet.schema_arrow, parquet.num_row_groups
+    text = frozenset(index for index, kind in enumerate(columns.types) if is_text(kind))
+    piece = partial(Piece, location, tuple(columns.names), text)
     pieces, start, weight = [], 0, 0
     for group in range(groups):
         weight += parquet.metadata.row_group(group).num_rows * ROW_BYTES
         if weight >= PIECE_BYTES or group == groups - 1:
-            pieces.append(Piece(location, names, start, group + 1, weight))
+            pieces.append(piece(start, group + 1, weight))
             start, weight = group + 1, 0
-    return pieces or [Piece(location, names, 0, 0, 0)]
+    return pieces or [piece(0, 0, 0)]
 
 
-Block = tuple[pa.Table, np.ndarray]  # rows as read, and which of them are malformed
-
-
-def read_blocks(piece: Piece, only: Container[int] | None = None) -> Iterator[Block]:
-    """A piece's blocks, at least one and the same each time; or `only` those with certain numbers."""
+def read_blocks(piece: Piece, only: Container[int] | None = None) -> Iterator[tuple[pa.Table, np.ndarray]]:
+    """Rows as read, and which are malformed: at least one block, the same each time; or `only` those numbered."""
     with _reading(piece.location) as file:
-        parsers = _csv_blocks(file, piece, piece.dialect) if piece.dialect else _parquet_blocks(file, piece)
-        for number, parse in enumerate(parsers):
+        blocks = _csv_blocks(file, piece, piece.dialect) if piece.dialect else _parquet_blocks(file, piece)
+        for number, block in enumerate(blocks):
             if only is None or number in only:
-                yield parse()
+                yield delimited.parse(block, piece.dialect) if piece.dialect else (block, np.zeros(len(block), bool))
 
 
-def _csv_blocks(file: pa.NativeFile, piece: Piece, dialect: delimited.Dialect) -> Iterator[Callable[[], Block]]:
+def _csv_blocks(file: pa.NativeFile, piece: Piece, dialect: delimited.Dialect) -> Iterator[bytes]:
     if piece.gzipped:
         stream = pa.CompressedInputStream(file, "gzip")
         stream.read(piece.start)
     else:
         stream = file.get_stream(piece.start, piece.stop - piece.start)
     blocks = delimited.blocks(stream, dialect)
-    block: bytes | None = next(blocks, b"")
-    while block is not None:
-        yield lambda block=block: delimited.parse(block, dialect)  # type: ignore[misc]
-        block = next(blocks, None)
+    return chain([next(blocks, b"")], blocks)
 
 
-def _parquet_blocks(file: pa.NativeFile, piece: Piece) -> Iterator[Callable[[], Block]]:
+def _parquet_blocks(file: pa.NativeFile, piece: Piece) -> Iterator[pa.Table]:
     parquet = pq.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False, coerce_int96_timestamp_unit="us")
     schema = _with_instants(parquet)
+    if not piece.weight:
+        return iter([schema.empty_table()])
     batches = parquet.iter_batches(BLOCK_CELLS // len(piece.names), range(piece.start, piece.stop), use_threads=False)
-    tables = (pa.Table.from_batches([batch]) for batch in batches) if piece.weight else [schema.empty_table()]
-    for table in tables:
-        yield lambda table=table: (table.cast(schema), np.zeros(len(table), bool))  # type: ignore[misc]
+    return (pa.Table.from_batches([batch]).cast(schema) for batch in batches)
 
 
 def _with_instants(parquet: pq.ParquetFile) -> pa.Schema:

@@ -1,6 +1,6 @@
 """The one reader of trip records, for files and in-memory tables. It needs no Spark."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
 
@@ -31,25 +31,28 @@ class Batch:
         return Tally.of(self.raw, self.reason, self.layout)
 
 
-def _form(layout: Layout, tables: Iterator[pa.Table], rules: Rules, source: str) -> Form:
-    """Settle how a file spells dates and numbers, reading no more of its `tables` than that takes."""
+def _form(layout: Layout, text: Container[int], tables: Iterator[pa.Table], rules: Rules, source: str) -> Form:
+    """Settle how a file spells dates and numbers in its `text` columns, reading no more than that takes."""
 
-    def columns(table: pa.Table, fields: Iterable[str]) -> list[pa.ChunkedArray]:
-        return [table.column(layout.columns[field]) for field in fields if field in layout.columns]
+    def in_text(*fields: str) -> list[int]:
+        return [layout.columns[field] for field in fields if layout.columns.get(field, -1) in text]
 
-    first = next(tables)
-    order: str | None = rules.date_order
-    if order == "auto":
-        order = date_order((columns(t, ("pickup_time", "dropoff_time")) for t in chain([first], tables)), source)
-    in_text = any(map(is_text, columns(first, ["distance_km"])))
-    return Form(layout, order, decimal_mark(columns(first, ("distance_km", *COORDINATES))) if in_text else None)
+    order: str | None = None if rules.date_order == "auto" else rules.date_order
+    mark = None
+    if in_text("distance_km"):
+        first = next(tables)
+        tables = chain([first], tables)
+        mark = decimal_mark(first.select(in_text("distance_km", *COORDINATES)).columns)
+    if order is None and (times := in_text("pickup_time", "dropoff_time")):
+        order = date_order((table.select(times).columns for table in tables), source)
+    return Form(layout, order, mark)
 
 
 def open_file(location: Location, rules: Rules, finished: bool = True) -> tuple[list[Piece], Form]:
     pieces = split(location)
     layout = layout_of(pieces[0].names, finished, str(location))
     tables = (table for piece in pieces for table, _ in read_blocks(piece))
-    return pieces, _form(layout, tables, rules, str(location))
+    return pieces, _form(layout, pieces[0].text, tables, rules, str(location))
 
 
 def read_piece(piece: Piece, form: Form, rules: Rules) -> Iterator[Batch]:
@@ -66,7 +69,10 @@ def read_file(location: Location, rules: Rules, finished: bool = True) -> Iterat
 
 def read_table(table: pa.Table, rules: Rules, name: str = "the table", finished: bool = True) -> Batch:
     """Every row of an in-memory table, empty ones too. Messages call it `name`."""
-    form = _form(layout_of(tuple(table.schema.names), finished, name), iter([table]), rules, name)
+    schema = table.schema
+    layout = layout_of(tuple(schema.names), finished, name)
+    text = {index for index in layout.columns.values() if is_text(schema.field(index).type)}
+    form = _form(layout, text, iter([table]), rules, name)
     return Batch(table, *judge(table, np.zeros(len(table), bool), form, rules), form.layout)
 
 

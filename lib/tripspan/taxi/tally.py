@@ -8,9 +8,10 @@ import pyarrow as pa
 
 from tripspan.errors import InputError
 from tripspan.taxi.layouts import Layout
+from tripspan.taxi.numbers import as_text
 from tripspan.taxi.rules import REASONS, Reason, Rules
 
-# A file with fewer rows is too small to be judged alone: partitioned folders put a few stray rows in files of their own.
+# A file with fewer rows is too small to be judged alone: partitioning puts a few stray rows in files of their own.
 FEW_ROWS = 20
 
 # These say nothing against a file: most for-hire rows have no zone, and files may overlap.
@@ -68,10 +69,3 @@ class Tally:
                 f"{source}: {self.faulty:,} of {self.rows:,} rows are rejected. {self.explain(leading)} "
                 "To go on with the remaining rows, add --set clean.max_rejected_share=1."
             )
-
-
-def as_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    try:
-        return column.cast(pa.string())
-    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):  # lists, structs and bytes
-        return pa.chunked_array([[None if cell is None else str(cell) for cell in column.to_pylist()]], pa.string())

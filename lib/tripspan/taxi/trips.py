@@ -5,6 +5,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tripspan.hashing import hash_columns
+from tripspan.taxi.numbers import as_text
 
 Trips = dict[str, np.ndarray]
 
@@ -62,8 +63,7 @@ def select(trips: Trips, rows: np.ndarray) -> Trips:
 def service_codes(names: pa.ChunkedArray) -> np.ndarray:
     """Each name's place in SERVICES; 0 for any other."""
     codes = [np.zeros(0, np.int8)]
-    for chunk in names.chunks:
-        coded = chunk if pa.types.is_dictionary(chunk.type) else chunk.cast(pa.string()).dictionary_encode()
+    for coded in (names if pa.types.is_dictionary(names.type) else as_text(names).dictionary_encode()).chunks:
         found = [str(name).strip().lower() for name in coded.dictionary.to_pylist()]
         known = np.array([*(SERVICES.index(name) if name in SERVICES else 0 for name in found), 0], np.int8)
         codes.append(known[coded.indices.cast(pa.int32()).fill_null(-1).to_numpy()])
