@@ -70,21 +70,7 @@ class Calibration:
 
     @property
     def notes(self) -> list[str]:
-        """What a user should know before trusting the bounds."""
-        notes = []
-        if self.bad_rows:
-            notes.append(
-                f"{self.bad_rows:,} calibration rows were left out for a null, NaN or infinite value, "
-                "or a negative spread or weight."
-            )
-        if self.options.group_col and not self.groups.names:
-            notes.append(f"No group has {self.options.group_rows:,} calibration rows, so all groups are pooled.")
-        if self.groups.pooled and self.groups.other_rows:
-            notes.append(
-                f"Small and null groups hold {self.groups.other_rows:,} calibration rows together, under "
-                f"{self.options.group_rows:,}, so they and unseen groups get the pooled bounds of all rows."
-            )
-        return notes
+        return notes_on(self.options, self.groups, self.bad_rows)
 
     def summary(self) -> dict[str, Any]:
         return {
@@ -95,3 +81,21 @@ class Calibration:
             "other_rows": self.groups.other_rows,
             "pooled": bool(self.options.group_col) and (self.groups.pooled or not self.groups.names),
         }
+
+
+def notes_on(options: IntervalOptions, groups: Groups, bad_rows: int) -> list[str]:
+    """What a user should know before trusting the bounds."""
+    notes = []
+    if bad_rows:
+        notes.append(
+            f"{bad_rows:,} calibration rows were left out for a null, NaN or infinite value, "
+            "or a negative spread or weight."
+        )
+    if options.group_col and not groups.names:
+        notes.append(f"No group has {options.group_rows:,} calibration rows, so all groups are pooled.")
+    if groups.pooled and groups.other_rows:
+        notes.append(
+            f"Small and null groups hold {groups.other_rows:,} calibration rows together, under "
+            f"{options.group_rows:,}, so they and unseen groups get the pooled bounds of all rows."
+        )
+    return notes

@@ -66,7 +66,7 @@ def require_unweighted(options: IntervalOptions) -> None:
         )
 
 
-def hits(label: Any, bounds: Mapping[str, Any], level: float) -> tuple[Any, Any]:
+def hits(label: Any, bounds: Columns, level: float) -> tuple[Any, Any]:
     """Which rows are covered, and which of those do not lie on a bound; for arrays or Spark columns."""
     lower, upper = (bounds[name] for name in bound_names(level))
     return (lower <= label) & (label <= upper), (lower < label) & (label < upper)

@@ -90,7 +90,10 @@ class IntervalOptions:
         self._check_combinations()
 
     def _check_values(self) -> None:
-        check_names(self.label_col, self.prediction_col, *self.input_cols, *as_tuple(self.group_col))
+        optional = [name for name in (self.spread_col, self.group_col, self.weight_col) if name is not None]
+        check_names(self.label_col, self.prediction_col, *self.difficulty_cols, *self.quantile_cols, *optional)
+        if self.two_tailed not in (True, False) or self.crps not in (True, False):
+            raise SettingsError("two_tailed and crps are either True or False.")
         check_limits(self.floor, self.ceiling)
         for name, rows in [("max_local_rows", self.max_local_rows or 0), ("min_group_rows", self.min_group_rows)]:
             if not (isinstance(rows, Integral) and int(rows) >= 0):

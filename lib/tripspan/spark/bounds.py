@@ -12,7 +12,16 @@ from pyspark.sql.types import DoubleType, StructField, StructType
 from tripspan.intervals.calibration import Calibration
 from tripspan.intervals.ranked import RankedScores
 from tripspan.intervals.scores import Band, usable
-from tripspan.spark.columns import COLUMNS, constant, group_name, number, require_free, spare_name, with_lookup
+from tripspan.spark.columns import (
+    COLUMNS,
+    by_position,
+    constant,
+    group_name,
+    number,
+    require_free,
+    spare_name,
+    with_lookup,
+)
 from tripspan.spark.neighbours import with_difficulty
 
 
@@ -65,13 +74,11 @@ def _from_udf(df: DataFrame, calibration: Calibration) -> DataFrame:
         inputs[result] = group_name(df, options.group_col)
         calibration = replace(calibration, options=replace(options, group_col=result))
     names = list(inputs)
-    # Fields go by position, since Arrow and pandas would not keep every name.
     fields = [f"_{place}" for place in range(len(options.output_cols))]
 
     def outputs(batch: pd.DataFrame) -> pd.DataFrame:
         return pd.DataFrame(calibration.outputs(batch.set_axis(names, axis=1))).set_axis(fields, axis=1)
 
     udf = F.pandas_udf(outputs, StructType([StructField(field, DoubleType()) for field in fields]))  # type: ignore[call-overload]
-    row = F.struct(*(column.alias(f"_{place}") for place, column in enumerate(inputs.values())))
     named = {name: F.col(result)[field] for name, field in zip(options.output_cols, fields, strict=True)}
-    return df.withColumn(result, udf(row)).withColumns(named).drop(result)
+    return df.withColumn(result, udf(by_position(inputs.values()))).withColumns(named).drop(result)

@@ -58,6 +58,11 @@ def group_name(df: DataFrame, name: str) -> Column:
     return F.coalesce(whole, F.when(~F.isnan(value), value.cast("string")))
 
 
+def by_position(columns: Iterable[Column]) -> Column:
+    """One argument for a pandas UDF, with plain names: Arrow and pandas would not keep every user's name."""
+    return F.struct(*(column.alias(f"_{place}") for place, column in enumerate(columns)))
+
+
 def constant(value: Any, schema: str) -> Column:
     """A list or table as one literal, rather than a call to the JVM for each of its values."""
     return F.from_json(F.lit(json.dumps(value)), schema)

@@ -16,7 +16,7 @@ from tripspan.intervals.ranked import RankedScores
 from tripspan.intervals.ranks import grid_ranks
 from tripspan.intervals.scores import Band
 from tripspan.spark import ranks
-from tripspan.spark.columns import COLUMNS, kept, with_lookup
+from tripspan.spark.columns import COLUMNS, by_position, kept, with_lookup
 from tripspan.spark.neighbours import fit_neighbours, with_difficulty
 from tripspan.storage import Location
 
@@ -29,9 +29,7 @@ def with_halves(rows: DataFrame, options: IntervalOptions) -> DataFrame:
     def choose(values: pd.DataFrame, copy: pd.Series) -> pd.Series:
         return pd.Series(halves.is_reference(halves.identities(values.to_numpy(float).T), copy.to_numpy(), seed))
 
-    chosen = F.pandas_udf(choose, "boolean")(
-        F.struct(*(F.col(name).alias(f"_{place}") for place, name in enumerate(identity))), "copy"
-    )  # type: ignore[call-overload]
+    chosen = F.pandas_udf(choose, "boolean")(by_position(map(F.col, identity)), "copy")  # type: ignore[call-overload]
     return rows.withColumn("copy", F.row_number().over(copies) - 1).withColumn("reference", chosen & F.col("good"))
 
 
