@@ -54,7 +54,7 @@ def fetch_months(spec: str, cache: Location, mirror: str = TLC_URL, progress: bo
 
     service, months = _months(spec)
     if not re.match(r"https?://[^/]", mirror):
-        raise SettingsError(f"The mirror must be an http:// or https:// address, not {mirror!r}.")
+        raise SettingsError(f"download.mirror must be an http:// or https:// address, not {mirror!r}.")
     files = [cache / f"{service}_tripdata_{month}.parquet" for month in months]
     if missing := [(month, file) for month, file in zip(months, files, strict=True) if not _is_whole(file)]:
         columns = ("{task.description}", BarColumn(), DownloadColumn(), TransferSpeedColumn())
@@ -94,7 +94,7 @@ def _fetch(label: str, url: str, target: Location, bars: "Progress") -> None:
                 cause = "no connection" if isinstance(error, requests.ConnectionError) else error
                 raise InputError(
                     f"Could not download {label} from {url} in {len(RETRY_WAITS_S) + 1} attempts: {cause}. "
-                    f"Check the network, name a mirror, or put the file at {target} yourself."
+                    f"Check the network, add --set download.mirror=URL, or put the file at {target} yourself."
                 ) from error
             time.sleep(wait)
         except OSError as error:

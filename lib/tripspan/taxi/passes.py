@@ -1,15 +1,11 @@
 """The work of cleaning's tasks: sift each piece of input, write each slice of trips/, then each piece's rejects."""
 
-import uuid
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from tripspan.storage import Location
 from tripspan.taxi.clock import DAY, HOUR
@@ -19,12 +15,14 @@ from tripspan.taxi.periods import Counts, add_up
 from tripspan.taxi.pieces import Piece, read_blocks
 from tripspan.taxi.reading import read_piece
 from tripspan.taxi.rules import REASONS, Reason, Rules
+from tripspan.taxi.slices import publishing
 from tripspan.taxi.spills import Span, Spill, gather, scratch_file, spill
 from tripspan.taxi.tally import Tally
 from tripspan.taxi.trips import COLUMNS, COORDINATES, find_repeats, time_order, to_table
 
 SPILL_ROWS = 250_000
 ROW_GROUP_ROWS = 65_536
+JSON_CELLS = 200_000  # at a time: on the way, each is a Python object
 REJECTED = pa.schema({"reason": pa.string(), "source_file": pa.string(), "row": pa.int64(), "values": pa.string()})
 
 _ROW_BITS = 40  # a position is the piece's number, then the row's number within the piece
@@ -106,7 +104,7 @@ def write_slice(places: Sequence[Span], stray_days: np.ndarray, target: Location
     # A dictionary is only worth trying for columns with few distinct values.
     coded = ["service", "pickup_zone", "dropoff_zone", *(COORDINATES if trips["by_zone"].all() else ())]
     schema = to_table({name: column[:0] for name, column in trips.items()}).schema
-    with _publishing(target, schema, use_dictionary=coded, write_statistics=["pickup_time", "dropoff_time"]) as writer:
+    with publishing(target, schema, use_dictionary=coded, write_statistics=["pickup_time", "dropoff_time"]) as writer:
         for start in range(0, len(order), ROW_GROUP_ROWS):
             group = records.take(order[start : start + ROW_GROUP_ROWS])
             writer.write_table(to_table({name: np.ascontiguousarray(group[name]) for name in COLUMNS}))
@@ -137,27 +135,21 @@ def write_rejects(
                 here, start = slice(edges[block], edges[block + 1]), block_starts[block]
                 yield _rejects(piece, raw, rows[here] - start, gone["reason"][here], start)
 
-    with _publishing(target, REJECTED, use_dictionary=["reason", "source_file"]) as writer:
+    with publishing(target, REJECTED, use_dictionary=["reason", "source_file"]) as writer:
         for table in tables():
             writer.write_table(table.set_column(2, "row", pc.add(table["row"], rows_before)))
 
 
 def _rejects(piece: Piece, raw: pa.Table, rows: np.ndarray, reasons: np.ndarray, start: int) -> pa.Table:
     names = [f"{name} ({at + 1})" if name in piece.names[:at] else name for at, name in enumerate(piece.names)]
-    # Arrow cannot take rows from a view column.
+    # Text is made plain first, because Arrow cannot take rows from a view column.
     columns = (as_text(column) if is_text(column.type) else column for column in raw.columns)
-    values = pa.table([as_text(column.take(rows)) for column in columns], names).to_pandas()
-    lines = values.to_json(orient="records", lines=True, force_ascii=False).replace("\\/", "/").split("\n")
+    values = pa.table([as_text(column.take(rows)) for column in columns], names)
+    as_json = pa.chunked_array(map(_json_lines, values.to_batches(JSON_CELLS // len(names))), pa.string())
     reason = pa.array(REASONS).take(np.ascontiguousarray(reasons))
-    return pa.table(
-        [reason, pa.repeat(str(piece.location), len(rows)), start + rows + 1, lines[: len(rows)]], REJECTED.names
-    )
+    return pa.table([reason, pa.repeat(str(piece.location), len(rows)), start + rows + 1, as_json], REJECTED.names)
 
 
-@contextmanager
-def _publishing(target: Location, schema: pa.Schema, **options: Any) -> Iterator[pq.ParquetWriter]:
-    """Write under a hidden name, then rename: attempts of one task write the same rows, and any of them may win."""
-    hidden = target.parent / f".{target.name}.{uuid.uuid4().hex}"
-    with hidden.create() as file, pq.ParquetWriter(file, schema, **options) as writer:
-        yield writer
-    hidden.move(target)
+def _json_lines(rows: pa.RecordBatch) -> pa.Array:
+    text = rows.to_pandas().to_json(orient="records", lines=True, force_ascii=False)
+    return pa.array(text.replace("\\/", "/").split("\n")[: len(rows)], pa.string())

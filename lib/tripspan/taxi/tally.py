@@ -38,7 +38,8 @@ class Tally:
         for code in tally.counts.keys() - {Reason.FINE}:
             row = int(np.argmax(reason == code))
             shown = range(raw.num_columns) if code == Reason.MALFORMED_ROW else sorted(layout.columns.values())
-            cells = (f"{raw.field(at).name.strip()}={as_text(raw.column(at)[row : row + 1])[0]}" for at in shown)
+            values = ((raw.field(at).name, as_text(raw.column(at)[row : row + 1])[0].as_py()) for at in shown)
+            cells = (f"{name.strip()}={value or '(empty)'}" for name, value in values)
             tally.examples[code] = (row + 1, repr(", ".join(cells))[1:-1][:500])
         return tally
 
