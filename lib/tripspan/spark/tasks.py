@@ -8,6 +8,7 @@ from typing import TypeVar
 
 import pandas as pd
 import pyarrow as pa
+from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 from threadpoolctl import threadpool_limits
 
@@ -39,7 +40,7 @@ def run_tasks(spark: SparkSession, work: Callable[[Item], Result], items: Sequen
             for index in (index for batch in batches for index in batch["id"]):
                 try:
                     outcome: Result | Exception = work(items[index])
-                except TripspanError as error:
+                except (TripspanError, OSError) as error:
                     outcome = error
                 yield pd.DataFrame({"id": [index], "outcome": [pickle.dumps(outcome)]})
 
@@ -47,6 +48,14 @@ def run_tasks(spark: SparkSession, work: Callable[[Item], Result], items: Sequen
     rows = sorted(tasks.mapInPandas(run, "id long, outcome binary").collect())  # type: ignore[arg-type]
     outcomes = [pickle.loads(row.outcome) for row in rows]
     for outcome in outcomes:
-        if isinstance(outcome, TripspanError):
+        if isinstance(outcome, TripspanError | OSError):
             raise outcome
     return outcomes
+
+
+def master_of(spark: SparkSession) -> str | None:
+    """Just "local" for any local mode, and None where the platform will not say, as on serverless compute."""
+    try:
+        return (spark.conf.get("spark.master") or "local").partition("[")[0]
+    except PySparkException:
+        return None

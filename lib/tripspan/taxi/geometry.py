@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from tripspan.taxi.trips import Trips
+
 KM_PER_DEGREE_LON, KM_PER_DEGREE_LAT = 84.3, 111.0
 _MIDTOWN = (-73.97, 40.755)
 _COS, _SIN = float(np.cos(np.radians(29))), float(np.sin(np.radians(29)))
-
-Trips = dict[str, np.ndarray]
 
 
 def on_grid(lon: np.ndarray, lat: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -7,9 +7,9 @@ import pandas as pd
 from scipy.signal import lfilter
 from scipy.special import ndtri
 
-from tripspan.taxi import clock, geometry, zones
+from tripspan.taxi import geometry, week, zones
+from tripspan.taxi.layouts import KM_PER_MILE
 
-KM_PER_MILE = 1.609344
 FIRST_DAY = "2024-04-01"
 _DIRT_SHARE = 0.004  # of each kind
 _SKEW = 0.3
@@ -56,14 +56,14 @@ def _traffic(offset_s: np.ndarray, uptown: np.ndarray, rng: np.random.Generator)
 
 def _sound_trips(rows: int, days: int, rng: np.random.Generator) -> pd.DataFrame:
     hour = rng.choice(24, rows, p=_DEMAND_BY_HOUR / _DEMAND_BY_HOUR.sum()) + rng.random(rows)
-    offset_s = (rng.integers(0, days, rows) * clock.DAY_S + hour * clock.HOUR_S).astype(np.int64)
+    offset_s = (rng.integers(0, days, rows) * week.DAY_S + hour * week.HOUR_S).astype(np.int64)
     pickup_time = np.datetime64(FIRST_DAY, "us") + offset_s.astype("timedelta64[s]")
     pickup, dropoff = _places(rows, rng)
     start, end = (np.array(geometry.on_grid(*zones.centroids(zone)), float) for zone in (pickup, dropoff))
     miles = np.round((np.abs(end - start).sum(axis=0) + 0.8) * rng.lognormal(0, 0.15, rows) / KM_PER_MILE, 2)
     km = miles * KM_PER_MILE
 
-    workday = clock.weekday(clock.seconds(pickup_time)) < 5
+    workday = week.weekday(week.seconds(pickup_time)) < 5
     rush = workday * (np.exp(-((hour - 8.5) ** 2) / 3) + np.exp(-((hour - 17) ** 2) / 5))
     daytime = np.exp(-((hour - 14) ** 2) / 60)
     central = np.exp(-np.hypot(*(start + end) / 2) / 4)

@@ -1,0 +1,3 @@
+from tripspan.cli import main
+
+main()

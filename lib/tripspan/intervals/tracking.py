@@ -1,0 +1,54 @@
+"""Follow drift by reading each quantile at the level that recent outcomes say it really has.
+
+An outcome's conformal probability (the calibrated chance of a value at or under it) is uniform while nothing drifts.
+Its recent distribution, pulled toward uniform, maps a promised probability to the one to look up, and back.
+"""
+
+from dataclasses import dataclass
+from statistics import NormalDist
+
+import numpy as np
+
+# Even on the normal scale, so fine in the tails.
+EDGES = np.array([0, *map(NormalDist().cdf, np.linspace(-3.6, 3.6, 73)), 1])
+PRIOR_ROWS = 1_000
+
+
+@dataclass(frozen=True)
+class Tally:
+    """Outcomes counted by period (in rising order) and by bin of conformal probability."""
+
+    periods: np.ndarray
+    counts: np.ndarray
+
+    @classmethod
+    def of(cls, period: np.ndarray, probability: np.ndarray) -> "Tally":
+        periods, row = np.unique(period, return_inverse=True)
+        counts = np.zeros((len(periods), len(EDGES) - 1), np.int64)
+        np.add.at(counts, (row, np.searchsorted(EDGES[1:-1], probability)), 1)
+        return cls(periods, counts)
+
+    def window(self, end: np.ndarray, length: int) -> "Tracked":
+        """For each row, the outcomes of the `length` periods before its `end`."""
+        ends, row = np.unique(end, return_inverse=True)
+        running = np.pad(self.counts, ((1, 0), (1, 0))).cumsum(axis=0).cumsum(axis=1)
+        recent = running[np.searchsorted(self.periods, ends)] - running[np.searchsorted(self.periods, ends - length)]
+        return Tracked((recent + PRIOR_ROWS * EDGES) / (recent[:, -1:] + PRIOR_ROWS), row)
+
+
+@dataclass(frozen=True)
+class Tracked:
+    """`achieved[row]` is the share of that row's recent outcomes under each of EDGES."""
+
+    achieved: np.ndarray
+    row: np.ndarray
+
+    def to_look_up(self, promised: np.ndarray) -> np.ndarray:
+        """An array of promised probabilities by rows."""
+        return np.array([np.interp(promised, shares, EDGES) for shares in self.achieved]).T[:, self.row]
+
+    def really(self, looked_up: np.ndarray) -> np.ndarray:
+        """The inverse, for one probability per row."""
+        left = np.searchsorted(EDGES[1:-1], looked_up)
+        start, end = self.achieved[self.row, left], self.achieved[self.row, left + 1]
+        return start + (end - start) * (looked_up - EDGES[left]) / np.diff(EDGES)[left]

@@ -1,0 +1,151 @@
+"""The fitted interval rules: from a model and a trip's features to its prediction, bounds and chance of arriving."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tripspan.intervals import analytic
+from tripspan.intervals.calibration import Calibration
+from tripspan.intervals.levels import bound_names, require_rows
+from tripspan.intervals.noise import InherentNoise
+from tripspan.intervals.quantile_function import MEDIAN, score_of, value_at
+from tripspan.intervals.ranks import OrderStatistics
+from tripspan.intervals.tracking import Tracked
+from tripspan.saving import saved
+from tripspan.taxi.adaptive import AdaptiveModel
+from tripspan.taxi.paper_matrix import NEIGHBOUR_COLUMNS, PaperModel
+from tripspan.taxi.trips import Trips
+
+# Where a run has too few trips to calibrate a situation, its few test trips get the calibration of all whole trips.
+POOLED = -1
+WITHIN = "probability_within"
+
+
+@dataclass(frozen=True)
+class Question:
+    levels: Sequence[float]
+    within_s: float | None = None
+    tracked: Tracked | None = None
+    frozen_too: bool = False  # with tracking, also give the bounds without it
+
+    @property
+    def bound_names(self) -> list[str]:
+        return [name for level in self.levels for name in bound_names(level)]
+
+
+def _by_situation(fitted: dict[int, Any], situation: np.ndarray) -> Iterator[tuple[Any, np.ndarray | slice]]:
+    present = np.flatnonzero(np.bincount(situation))
+    for code in present:
+        yield fitted.get(int(code), fitted[POOLED]), slice(None) if len(present) == 1 else situation == code
+
+
+@saved("quantile_rule")
+@dataclass(frozen=True)
+class QuantileRule:
+    """Two-tailed conformal bounds on a model's own distribution for each trip."""
+
+    scores: dict[int, OrderStatistics]
+    longest_s: float
+
+    @property
+    def situations(self) -> set[int]:
+        return set(self.scores)
+
+    @staticmethod
+    def conformity(model: AdaptiveModel, features: Trips) -> np.ndarray:
+        return score_of(model.log_quantiles(features), np.log(features["duration_s"]))
+
+    def probability(self, scores: np.ndarray, situation: np.ndarray) -> np.ndarray:
+        """The calibrated chance of a score at or under each."""
+        found = np.empty(len(scores))
+        for ranked, rows in _by_situation(self.scores, situation):
+            found[rows] = ranked.cdf(scores[rows])
+        return found
+
+    def answer(self, model: AdaptiveModel, features: Trips, question: Question) -> Trips:
+        quantiles, situation, tracked = model.log_quantiles(features), features["situation"], question.tracked
+        promised = np.array([(1 + side * level) / 2 for level in question.levels for side in (-1, 1)])
+
+        def bounds(probabilities: np.ndarray, prefix: str = "") -> Trips:
+            scores = np.empty((len(promised), len(situation)))
+            for ranked, rows in _by_situation(self.scores, situation):
+                require_rows(ranked.count, question.levels, two_tailed=True, what="calibration trips")
+                own = probabilities if probabilities.shape[1] == 1 else probabilities[:, rows]
+                # Tracking may ask for more than was ranked; the extreme score is the best answer there is.
+                scores[:, rows] = np.clip(ranked.quantile(own), ranked.scores[0], ranked.scores[-1])
+            names = [prefix + name for name in question.bound_names]
+            return dict(zip(names, self._seconds(value_at(quantiles, scores)), strict=True))
+
+        answer = {"prediction": self._seconds(quantiles[:, MEDIAN].astype(float))}
+        answer |= bounds(tracked.to_look_up(promised) if tracked else promised[:, None])
+        if question.frozen_too:
+            answer |= bounds(promised[:, None], "frozen_")
+        if question.within_s is not None:
+            limit = np.full(len(situation), np.log(question.within_s))
+            chance = self.probability(score_of(quantiles, limit), situation)
+            answer[WITHIN] = tracked.really(chance) if tracked else chance
+        return answer
+
+    def _seconds(self, log_s: np.ndarray) -> np.ndarray:
+        return np.exp(np.minimum(log_s, np.log(self.longest_s) + 1e-9))
+
+
+@saved("knn_rule")
+@dataclass(frozen=True)
+class KnnRule:
+    """The paper's conformal bounds, scaled by the errors of the nearest reference trips."""
+
+    calibration: Calibration
+
+    @property
+    def situations(self) -> set[int]:
+        return set(map(int, self.calibration.groups.names))
+
+    @staticmethod
+    def inputs(model: PaperModel, features: Trips) -> Trips:
+        columns = model.columns(features)
+        return {"prediction": model.predict(columns), **{name: columns[name] for name in NEIGHBOUR_COLUMNS}}
+
+    def answer(self, model: PaperModel, features: Trips, question: Question) -> Trips:
+        inputs = self.inputs(model, features) | {"group": features["situation"]}
+        answer = {"prediction": inputs["prediction"], **self.calibration.bounds(inputs, question.levels)}
+        if question.within_s is not None:
+            answer[WITHIN] = self.calibration.probability_below(inputs, question.within_s)
+        return answer
+
+
+@saved("variance_rule")
+@dataclass(frozen=True)
+class VarianceRule:
+    """Bounds from a variance: the model's plus inherent noise or, if `whole`, the model's own predictive one."""
+
+    noise: dict[int, InherentNoise]
+    whole: bool
+
+    @property
+    def situations(self) -> set[int]:
+        return set(self.noise)
+
+    def answer(self, model: PaperModel, features: Trips, question: Question) -> Trips:
+        prediction, variance = model.predict_with_variance(model.columns(features))
+        noise = np.empty(len(prediction))
+        for fitted, rows in _by_situation(self.noise, features["situation"]):
+            noise[rows] = fitted.variance(prediction[rows])
+        if self.whole:
+            # A model's own variance knows nothing of stand-in values, so for those the measured error is its floor.
+            variance = np.maximum(variance, noise * (features["situation"] != 0))
+        else:
+            variance = variance + noise
+        freedom = model.model.degrees_of_freedom if self.whole else np.inf
+        ends = (
+            end for level in question.levels for end in analytic.student_bounds(prediction, variance, freedom, level)
+        )
+        answer = {"prediction": prediction, **dict(zip(question.bound_names, ends, strict=True))}
+        if question.within_s is not None:
+            answer[WITHIN] = analytic.probability_below(prediction, variance, freedom, question.within_s)
+        return {name: np.maximum(column, 0) for name, column in answer.items()}
+
+
+Rule = QuantileRule | KnnRule | VarianceRule

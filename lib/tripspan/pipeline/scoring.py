@@ -1,0 +1,73 @@
+"""The score stage: every method's prediction and bounds for every test trip."""
+
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+
+from tripspan.pipeline.calibrating import write_knn_inputs
+from tripspan.pipeline.featurizing import slices_of
+from tripspan.pipeline.folder import Manifest
+from tripspan.pipeline.interval_rules import KnnRule, Question
+from tripspan.pipeline.model_store import Part, open_parts
+from tripspan.pipeline.scorer import Cohorts, Scorer, cohorts_of
+from tripspan.pipeline.workspace import Workspace, parquet_files
+from tripspan.storage import Location
+from tripspan.taxi.slices import named, read_trips, write_table
+
+KEPT = ["trip_id", "pickup_time", "pickup_zone", "dropoff_zone", "duration_s"]
+
+
+def _score_file(
+    scorer: Scorer, method: str, question: Question, cohorts: Cohorts, out: Location, file: Location
+) -> None:
+    trips = read_trips(file, role="test")
+    if not (rows := len(trips["trip_id"])):
+        return
+    columns = {"method": named(np.zeros(rows, np.int8), [method]), **{name: trips[name] for name in KEPT}}
+    columns |= scorer.answer(scorer.context.featurizer.usable(trips), question, cohorts)
+    for name in question.bound_names if question.frozen_too else ():
+        columns.setdefault(f"frozen_{name}", pa.nulls(rows, pa.float64()))
+    write_table(pa.table(columns), out / f"{method}-{file.name}")
+
+
+def _score_by_neighbours(
+    work: Workspace, scorer: Scorer, method: str, question: Question, featurizer: Part, files: list[Location]
+) -> None:
+    """As DataFrames, so that references too many for a worker can stay in Spark."""
+    from pyspark.sql import functions as F
+
+    from tripspan.spark.conformal import with_bounds
+
+    rule, inputs, bounded = scorer.rule, work.folder.scratch(), work.folder.scratch() / "bounds"
+    assert isinstance(rule, KnnRule)
+    work.each(partial(write_knn_inputs, featurizer, scorer.parts[1], "test", KEPT, inputs), files)
+    frozen = [
+        F.lit(None).cast("double").alias(f"frozen_{name}") for name in question.bound_names if question.frozen_too
+    ]
+    frame = with_bounds(work.frame(inputs), rule.calibration)
+    frame = frame.select(F.lit(method).alias("method"), *KEPT, "prediction", *question.bound_names, *frozen)
+    frame.write.parquet(bounded.for_spark)
+    for number, file in enumerate(parquet_files(bounded)):
+        file.move(work.staged / "predictions" / f"{method}-part-{number:05}.parquet")
+    inputs.delete()
+
+
+def score(work: Workspace) -> Manifest:
+    parts, out, settings = open_parts(work.folder.model), work.output("predictions"), work.settings
+    scorers = {method: Scorer.of(parts, method) for method in settings.methods}
+    by_time, test_rows = work.earlier["features"]["split"] == "time", work.earlier["features"]["rows"]["test"]
+    first_s = parts["context"].value.calibrated_until if by_time else 0
+    files = [work.folder / "features" / part.name for part in slices_of(work.earlier["clean"]) if part.end > first_s]
+    # A random split leaves no later trips to track drift on.
+    question = Question(settings.confidence, frozen_too=by_time and "adaptive" in scorers)
+    for method, scorer in scorers.items():
+        if isinstance(scorer.rule, KnnRule):
+            featurizer = Part.open(work.folder / "samples" / "featurizer.zip")
+            _score_by_neighbours(work, scorer, method, question, featurizer, files)
+            continue
+        cohorts: Cohorts = ()
+        if by_time and scorer.tracks:
+            cohorts = cohorts_of(work.each(lambda file, s=scorer: s.outcomes(read_trips(file, role="test")), files))  # type: ignore[misc]
+        work.each(partial(_score_file, scorer, method, question, cohorts, out), files)
+    return {"test_rows": test_rows, "tracked": ["adaptive"] if question.frozen_too else []}

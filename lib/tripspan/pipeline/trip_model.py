@@ -1,0 +1,172 @@
+"""A saved model as users meet it: `tripspan.load(folder).predict(trips)`."""
+
+import math
+from collections.abc import Iterator, Sequence
+from numbers import Real
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+import pyarrow as pa
+
+from tripspan.errors import InputError, SettingsError
+from tripspan.pipeline.folder import RunFolder
+from tripspan.pipeline.inputs import as_list, files_named, wall_clock
+from tripspan.pipeline.interval_rules import Question
+from tripspan.pipeline.model_store import MANIFEST, open_parts
+from tripspan.pipeline.predicting import NO_HISTORY, History, Predictor, reach_s
+from tripspan.pipeline.scorer import Context, Scorer
+from tripspan.pipeline.settings import DownloadSettings, one_of, parse_levels
+from tripspan.storage import Location
+from tripspan.taxi import week
+from tripspan.taxi.layouts import layout_of
+from tripspan.taxi.reading import Batch, read_history, read_table
+from tripspan.taxi.rules import Rules
+from tripspan.taxi.trips import Trips, select
+
+if TYPE_CHECKING:
+    from pyspark.sql import Column, DataFrame
+
+# Prepared history travels to Spark's workers inside the query, which Spark Connect caps at 128 MiB.
+MAX_SPARK_HISTORY_ROWS = 5_000_000
+_TRIPS, _HISTORY = "The trips frame", "The history"
+
+
+class TripModel:
+    def __init__(self, folder: Location) -> None:
+        self.folder = folder if (folder / MANIFEST).exists() else RunFolder(folder).model
+        self._parts = open_parts(self.folder)
+        self._context: Context = Scorer.context_of(self._parts)
+        self._scorers = {method: Scorer.of(self._parts, method) for method in self._context.methods}
+        self._identity = "".join(part.checksum for part in self._parts.values())
+
+    @property
+    def methods(self) -> tuple[str, ...]:
+        return self._context.methods
+
+    @property
+    def confidence(self) -> tuple[float, ...]:
+        return self._context.levels
+
+    @property
+    def rules(self) -> Rules:
+        return self._context.rules
+
+    def predict(
+        self,
+        trips: Any,
+        history: Any = None,
+        *,
+        method: str | None = None,
+        confidence: float | Sequence[float] | None = None,
+        within: float | None = None,
+    ) -> Any:
+        """A pandas or Spark frame of trips, with `prediction` and bounds in seconds, and `reason` where there are none.
+
+        `history` is recent finished trips: a frame, files, or what `prepare_history` returned. `within` is minutes,
+        and adds `probability_within`.
+        """
+        if not isinstance(trips, pd.DataFrame):
+            if not hasattr(trips, "sparkSession"):
+                raise InputError(f"predict takes a pandas or Spark DataFrame, not a {type(trips).__name__}.")
+            return _predict_in_spark(self.predictor(history, method, confidence, within), trips, self.rules)
+        batch = _read_frame(trips, self.rules)
+        predictor = self.predictor(history, method, confidence, within, pickup_span(batch))
+        predictor.refuse_clash(batch.raw.column_names, _TRIPS)
+        return pd.concat([trips, _as_frame(predictor, batch, trips.index)], axis=1)
+
+    def prepare_history(self, history: Any, span: tuple[int, int] | None = None, rules: Rules | None = None) -> History:
+        """Do once the work that each `predict` with this history would repeat."""
+        if isinstance(history, History):
+            if history.model not in (None, self._identity):
+                raise InputError("This history was prepared by another model. Prepare it again with this one.")
+            return history
+        finished = _finished_trips(history, rules or self.rules)
+        if span:
+            picked_up = week.seconds(finished["pickup_time"])
+            finished = select(finished, (picked_up >= span[0] - reach_s(self._context)) & (picked_up <= span[1]))
+        return History.of(finished, self._context, self._scorers.get("adaptive"), self._identity)
+
+    def predictor(
+        self,
+        history: Any,
+        method: str | None,
+        confidence: Any,
+        within: float | None,
+        span: tuple[int, int] | None = None,
+    ) -> Predictor:
+        default = "adaptive" if "adaptive" in self.methods else self.methods[0]
+        scorer = self._scorers[one_of(method.strip().lower(), self.methods, "trained method") if method else default]
+        if within is not None and not (isinstance(within, Real) and 0 < float(within) < math.inf):
+            raise SettingsError(f"`within` is a number of minutes above 0, not {within!r}.")
+        levels = self.confidence if confidence is None else parse_levels(confidence)
+        prepared = NO_HISTORY if history is None else self.prepare_history(history, span)
+        return Predictor(scorer, Question(levels, within and 60 * within), prepared)
+
+
+def pickup_span(batch: Batch) -> tuple[int, int]:
+    picked_up = week.seconds(batch.trips["pickup_time"][batch.reason == 0])
+    return (int(picked_up.min()), int(picked_up.max())) if len(picked_up) else (0, 0)
+
+
+def _as_arrow(column: pd.Series) -> pa.Array:
+    try:
+        return pa.array(column, from_pandas=True)
+    except (pa.ArrowInvalid, pa.ArrowTypeError):  # numbers and text mixed, as typed-in columns are
+        return pa.array(column.astype("string"))
+
+
+def _table(frame: pd.DataFrame, names: tuple[str, ...], finished: bool, source: str) -> pa.Table:
+    """The columns that describe trips, with blanks for the rest, whose names still tell the service."""
+    used = layout_of(names, finished, source).columns.values()
+    labels = frame.columns if len(frame.columns) == len(names) else dict(zip(sorted(used), frame.columns, strict=True))
+    blank = pa.nulls(len(frame))
+    return pa.table([_as_arrow(frame[labels[at]]) if at in used else blank for at in range(len(names))], names=names)
+
+
+def _read_frame(frame: pd.DataFrame, rules: Rules, names: tuple[str, ...] | None = None) -> Batch:
+    return read_table(_table(frame, names or tuple(map(str, frame.columns)), False, _TRIPS), rules, _TRIPS, False)
+
+
+def _as_frame(predictor: Predictor, batch: Batch, index: pd.Index) -> pd.DataFrame:
+    numbers, reason = predictor.predict(batch)
+    columns = dict(zip(predictor.number_columns, numbers, strict=True))
+    return pd.DataFrame(columns | {"reason": pd.Series(reason.to_numpy(zero_copy_only=False), index, object)}, index)
+
+
+def _trip_columns(frame: "DataFrame", finished: bool, source: str) -> list["Column"]:
+    used = sorted(layout_of(tuple(frame.columns), finished, source).columns.values())
+    return [wall_clock(frame.schema[at]) for at in used]
+
+
+def _finished_trips(history: Any, rules: Rules) -> Trips:
+    if hasattr(history, "sparkSession"):
+        rows = history.select(*_trip_columns(history, True, _HISTORY)).limit(MAX_SPARK_HISTORY_ROWS + 1)
+        history = rows.toArrow().to_pandas() if hasattr(type(rows), "toArrow") else rows.toPandas()
+        if len(history) > MAX_SPARK_HISTORY_ROWS:
+            raise InputError(f"{_HISTORY} has over {MAX_SPARK_HISTORY_ROWS:,} rows. Only the last 8 days count.")
+    if isinstance(history, pd.DataFrame):
+        table = _table(history, tuple(map(str, history.columns)), True, _HISTORY) if len(history) else pa.table({})
+        return read_history(table, rules)
+    return read_history(files_named(as_list(history), DownloadSettings()), rules)
+
+
+def _predict_in_spark(predictor: Predictor, trips: "DataFrame", rules: Rules) -> "DataFrame":
+    from pyspark.sql import functions as F
+
+    from tripspan.spark.columns import spare_name
+    from tripspan.spark.tasks import task_threads
+
+    names, result = tuple(trips.columns), spare_name(trips, "answer")
+    predictor.refuse_clash(list(names), _TRIPS)
+
+    def predict(frames: Iterator[pd.DataFrame]) -> Iterator[pd.DataFrame]:
+        with task_threads():
+            for frame in frames:
+                yield _as_frame(predictor, _read_frame(frame, rules, names), frame.index)
+
+    schema = ", ".join([*(f"{name} double" for name in predictor.number_columns), "reason string"])
+    row = F.struct(*(column.alias(f"_{at}") for at, column in enumerate(_trip_columns(trips, False, _TRIPS))))
+    answered = trips.withColumn(result, F.pandas_udf(predict, schema)(row))  # type: ignore[call-overload]
+    return answered.withColumns({name: F.col(result)[name] for name in (*predictor.number_columns, "reason")}).drop(
+        result
+    )

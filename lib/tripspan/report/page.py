@@ -1,0 +1,2 @@
+def render_page(metrics):
+    return ""
