@@ -133,7 +133,7 @@ def through_spark(spark: Any, problem: Problem, crepes_rows_per_cpu_s: float) ->
         ]:
             frame.to_parquet((folder / name).path, row_group_size=len(frame) // 16 + 1)
         references, queries = (spark.read.parquet((folder / name).spark_pattern) for name in ("references", "queries"))
-        for way, limit in [("local", len(problem.references)), ("partitioned", len(problem.references) // 2)]:
+        for way, limit in [("local", len(problem.references)), ("partitioned", len(problem.references) - 1)]:
             before_fit = _family_cpu_seconds()
             neighbours = fit_neighbours(references, FEATURES, "error", max_local_rows=limit, folder=folder / way)
             spark.sparkContext.setJobGroup(group := f"{scratch} {way}", "difficulty")

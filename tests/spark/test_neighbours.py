@@ -77,6 +77,14 @@ def test_every_row_and_column_comes_back_with_the_difficulty_of_the_arrays(queri
     assert expected.count(None) == 4
 
 
+def test_columns_that_arrow_cannot_carry_are_kept_too(queries, partitioned):
+    df = queries.withColumn("odd", F.expr("array(named_struct('x', make_ym_interval(1, 2), 'x', row))"))
+    scored = with_difficulty(df, partitioned, COLUMNS, "d")
+    assert scored.schema.fields[:-1] == df.schema.fields
+    found = scored.select("row", "d").toPandas().sort_values("row")
+    np.testing.assert_array_equal(found["d"], ON_ARRAYS.difficulty(QUERIES))
+
+
 def test_references_are_split_into_several_shards(partitioned):
     assert isinstance(partitioned, PartitionedNeighbours)
     assert len(partitioned.shards.edges) > 3

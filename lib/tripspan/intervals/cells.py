@@ -57,7 +57,7 @@ class Cells:
 
 def _k_means(points: np.ndarray, count: int) -> np.ndarray:
     """Lloyd's algorithm, kept on the lattice so that every machine finds the same centroids."""
-    from scipy.spatial import KDTree
+    from scipy.cluster.hierarchy import leaves_list, ward
 
     centroids = points[:count]
     for _ in range(ROUNDS):
@@ -67,7 +67,7 @@ def _k_means(points: np.ndarray, count: int) -> np.ndarray:
         centroids = np.rint(sums[sizes > 0] / sizes[sizes > 0, None]).astype(np.int32)
     # With no cell empty, every search finds a neighbour.
     centroids = centroids[np.unique(closest(points, centroids, 1))]
-    return centroids[KDTree(centroids, leafsize=1).indices]
+    return centroids[leaves_list(ward(centroids))] if len(centroids) > 2 else centroids
 
 
 def _probes_needed(centroids: np.ndarray, trials: np.ndarray, points: np.ndarray, k: int) -> int:

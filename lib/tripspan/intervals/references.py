@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tripspan.hashing import hash_columns
-from tripspan.intervals.nearest import nearest
+from tripspan.intervals.nearest import CACHED_ROWS, nearest
 from tripspan.saving import saved
 
 # The ε of the weights 1 / (d + ε), as a share of the distance to the k-th neighbour. A tiny fixed ε would
@@ -63,13 +63,15 @@ def merge(parts: Iterable[Sequence[np.ndarray]], queries: int, k: int) -> np.nda
     """The best of the (query positions, matches) found in separate ranges of cells, given in order of cell."""
     best = np.zeros((queries, k), MATCH)
     best["square"] = np.inf
+    # NumPy moves plain bytes much faster than records.
+    lines = best.view(np.uint8)
     for rows, matches in parts:
         unseen = np.isinf(best["square"][rows, 0])
-        best[rows[unseen]] = matches[unseen]
+        lines[rows[unseen]] = matches.view(np.uint8)[unseen]
         contested = ~unseen & (matches["square"][:, 0] < best["square"][rows, -1])
-        both = np.concatenate([best[rows[contested]], matches[contested]], axis=1)
-        order = both["square"].argsort(axis=1, kind="stable")[:, :k]
-        best[rows[contested]] = np.take_along_axis(both, order, axis=1)
+        both = np.hstack([lines[rows[contested]], matches.view(np.uint8)[contested]]).view(MATCH)
+        order = both["square"].argsort(axis=1, kind="stable")[:, :k] + np.arange(0, both.size, 2 * k)[:, None]
+        lines[rows[contested]] = both.take(order).view(np.uint8)
     return best
 
 
@@ -81,10 +83,14 @@ def places(matches: np.ndarray) -> np.ndarray:
 
 
 def weighted_error(matches: np.ndarray) -> np.ndarray:
-    """The inverse-distance-weighted mean error of the k nearest references."""
-    taken = places(matches)
-    distances = np.sqrt(np.where(taken > 0, matches["square"], 0), dtype=np.float64)
-    # One lattice step more, for when all k are exact matches.
-    distances += SOFTENING * distances.max(axis=1, keepdims=True) + 1
-    weights = taken / distances
-    return (weights * matches["error"]).sum(axis=1) / weights.sum(axis=1)
+    """The inverse-distance-weighted mean error of the k nearest references, in lattice steps."""
+    errors = np.empty(len(matches))
+    for start in range(0, len(matches), CACHED_ROWS):
+        some = matches[start : start + CACHED_ROWS]
+        taken = places(some)
+        distances = np.sqrt(np.where(taken > 0, some["square"], 0), dtype=np.float64)
+        # One lattice step more, for when all k are exact matches.
+        distances += SOFTENING * distances.max(axis=1, keepdims=True) + 1
+        weights = taken / distances
+        errors[start : start + CACHED_ROWS] = (weights * some["error"]).sum(axis=1) / weights.sum(axis=1)
+    return errors

@@ -11,7 +11,6 @@ from tripspan.errors import InputError, SettingsError, TooFewRowsError
 from tripspan.hashing import hash_columns
 from tripspan.intervals.cells import Cells
 from tripspan.intervals.lattice import MAX_COLUMNS, Lattice
-from tripspan.intervals.nearest import CACHED_ROWS
 from tripspan.intervals.references import collapse, record_type, weighted_error
 from tripspan.saving import saved
 
@@ -121,10 +120,9 @@ class SearchPlan:
         point_of_row[finite] = place[point_of_finite]
         return points.take(order, axis=0), probes.take(order, axis=0), point_of_row
 
-    def from_matches(self, matches: np.ndarray, point_of_row: np.ndarray) -> np.ndarray:
-        """The difficulty of each row, given the matches of the points that `locate` found."""
-        errors = [weighted_error(matches[start : start + CACHED_ROWS]) for start in range(0, len(matches), CACHED_ROWS)]
-        steps = np.concatenate([*errors, [np.nan]])[point_of_row]
+    def from_errors(self, errors: np.ndarray, point_of_row: np.ndarray) -> np.ndarray:
+        """The difficulty of each row, given the weighted errors of the points that `locate` found."""
+        steps = np.append(errors, np.nan)[point_of_row]
         return steps * self.lattice.error_step + self.options.beta * self.lattice.mean_error
 
     def difficulty(
@@ -139,5 +137,5 @@ class SearchPlan:
         for start in range(0, len(features), self.block_rows):
             block = slice(start, start + self.block_rows)
             points, probes, point_of_row = self.locate(features[block].astype(np.float64, copy=False))
-            result[block] = self.from_matches(search(points, probes, self.options.k), point_of_row)
+            result[block] = self.from_errors(weighted_error(search(points, probes, self.options.k)), point_of_row)
         return result

@@ -21,7 +21,7 @@ from pyspark.sql import functions as F
 from pyspark.sql.types import DoubleType, StructField, StructType
 
 from tripspan.intervals.neighbours import PartitionedNeighbours
-from tripspan.intervals.references import merge
+from tripspan.intervals.references import merge, weighted_error
 from tripspan.intervals.search_plan import SearchPlan
 from tripspan.intervals.shards import Shards
 from tripspan.spark.blocks import gather, matrix
@@ -70,7 +70,7 @@ def _scatter(layout: _Layout, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.
             # A block's name starts with the task that finishes it. The checksum keeps a retried task's
             # answers from meeting rows that came in another order.
             finisher = int(layout.tasks[number % len(layout.tasks)])
-            block = json.dumps([finisher, context.partitionId(), number, zlib.crc32(points)])
+            block = json.dumps([finisher, context.partitionId(), number, zlib.crc32(points.tobytes())])
             parcels = 0
             for shard, queries, own in layout.shards.route(probes):
                 # Every lane gets an equal share, however crowded a cell is.
@@ -100,7 +100,11 @@ def _answer(layout: _Layout, lane: int, cells: list[bytes], parcels: Iterator[Pa
         matches = references.search(points, np.concatenate([queries.probes for queries in run]), plan.options.k)
         for queries in run:
             answers, matches = np.split(matches, [len(queries)])
-            yield send(json.loads(queries.block)[0], queries.block, lane, pack(queries.positions, answers))
+            # Most queries probe this shard alone, and one number answers them. The others send their matches on.
+            whole = (queries.probes >= 0).all(axis=1)
+            settled = queries.positions[whole], weighted_error(answers.compress(whole, axis=0))
+            content = pack(*settled, queries.positions[~whole], answers.compress(~whole, axis=0))
+            yield send(json.loads(queries.block)[0], queries.block, lane, content)
 
 
 def _search(layout: _Layout, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
@@ -115,6 +119,16 @@ def _search(layout: _Layout, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.R
                 yield from _answer(layout, kind, cells, parcels)
 
 
+def _errors(answers: list[list[np.ndarray]], points: int, k: int) -> np.ndarray:
+    errors = np.full(points, np.nan)
+    for positions, settled, _, _ in answers:
+        errors[positions] = settled
+    shared = np.flatnonzero(np.isnan(errors))
+    parts = ((shared.searchsorted(positions), matches) for _, _, positions, matches in answers)
+    errors[shared] = weighted_error(merge(parts, len(shared), k))
+    return errors
+
+
 def _finish(plan: SearchPlan, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
     for _, parcels in groupby(receive(batches), attrgetter("block")):
         first, *answers = parcels
@@ -122,8 +136,8 @@ def _finish(plan: SearchPlan, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.
         if first.kind != ROWS or header[0][1] != len(answers):
             raise RuntimeError("A retried task read other rows than at first. Save or checkpoint the input, and rerun.")
         (points, _), point_of_row, rows = header
-        matches = merge((unpack(parcel.content) for parcel in answers), points, plan.options.k)
-        difficulty = pa.array(plan.from_matches(matches, point_of_row), from_pandas=True)
+        errors = _errors([unpack(parcel.content) for parcel in answers], points, plan.options.k)
+        difficulty = pa.array(plan.from_errors(errors, point_of_row), from_pandas=True)
         yield from (
             pa.ipc.open_stream(pa.py_buffer(rows)).read_all().append_column("difficulty", difficulty).to_batches()
         )

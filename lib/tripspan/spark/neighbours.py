@@ -7,7 +7,7 @@ import pandas as pd
 import pyarrow as pa
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
-from pyspark.sql.types import DoubleType
+from pyspark.sql.types import ArrayType, DataType, DoubleType, MapType, StructType
 
 from tripspan.errors import InputError, SettingsError
 from tripspan.intervals.neighbours import DEFAULT_OPTIONS, NeighbourOptions, Neighbours, PartitionedNeighbours
@@ -15,7 +15,7 @@ from tripspan.intervals.search_plan import check_size
 from tripspan.spark.blocks import gather, matrix
 from tripspan.spark.cell_search import search_cells
 from tripspan.spark.cell_table import fit_partitioned
-from tripspan.spark.columns import number, require_free
+from tripspan.spark.columns import number, require_free, spare_name
 from tripspan.spark.tasks import task_threads
 from tripspan.storage import Location
 
@@ -81,6 +81,25 @@ def _local_difficulty(neighbours: Neighbours, features: list[Column]) -> Column:
     return udf(F.struct(*features))
 
 
+def _fits_arrow(kind: DataType) -> bool:
+    if isinstance(kind, StructType):
+        return len(set(kind.names)) == len(kind.names) and all(_fits_arrow(field.dataType) for field in kind)
+    if isinstance(kind, MapType):
+        return _fits_arrow(kind.keyType) and _fits_arrow(kind.valueType)
+    if isinstance(kind, ArrayType):
+        return _fits_arrow(kind.elementType)
+    return type(kind).__name__ not in ("YearMonthIntervalType", "CalendarIntervalType")
+
+
+def _joined(df: DataFrame, features: list[Column], neighbours: PartitionedNeighbours, output_col: str) -> DataFrame:
+    """The slower way, for rows that Python cannot carry: search their distinct features, and join the result back."""
+    name = spare_name(df, "features")
+    keyed = df.withColumn(name, F.array(*features))
+    parts = [F.col(name)[place] for place in range(len(features))]
+    found = search_cells(keyed.select(name).distinct(), parts, neighbours, output_col)
+    return keyed.join(found, name, "left").drop(name)
+
+
 def with_difficulty(
     df: DataFrame, neighbours: Neighbours | PartitionedNeighbours, feature_cols: Sequence[str], output_col: str
 ) -> DataFrame:
@@ -95,4 +114,5 @@ def with_difficulty(
         raise SettingsError(
             "A streaming DataFrame needs references that fit on a worker: fit on fewer rows, or raise max_local_rows."
         )
-    return search_cells(df, features, neighbours, output_col)
+    search = search_cells if all(_fits_arrow(field.dataType) for field in df.schema) else _joined
+    return search(df, features, neighbours, output_col)

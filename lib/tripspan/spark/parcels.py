@@ -60,8 +60,8 @@ def receive(batches: Iterable[pa.RecordBatch]) -> Iterator[Parcel]:
                 task, block, kind = (column[first].as_py() for column in batch.columns[:3])
                 yield (task, block, kind), b"".join(batch["content"][first:end].to_pylist())
 
-    for label, parts in groupby(runs(), itemgetter(0)):
-        yield Parcel(*label, b"".join(part for _, part in parts))
+    for (task, block, kind), parts in groupby(runs(), itemgetter(0)):
+        yield Parcel(task, block, kind, b"".join(part for _, part in parts))
 
 
 def task_keys(count: int) -> np.ndarray:
