@@ -68,6 +68,10 @@ def in_blocks(score: Callable[[np.ndarray], MeanAndVariance], x: np.ndarray, siz
     return mean, variance
 
 
+def values_in_blocks(score: Callable[[np.ndarray], np.ndarray], x: np.ndarray, size: int) -> np.ndarray:
+    return np.concatenate([np.empty(0), *(score(x[rows]) for rows in blocks(len(x), size))])
+
+
 def ensemble_moments(groups: Iterable[np.ndarray]) -> MeanAndVariance:
     """Each row's mean and variance over members, which arrive a few at a time as rows-by-members matrices."""
     count = 0

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tripspan.models.base import MeanAndVariance, blocks, in_blocks
+from tripspan.models.base import MeanAndVariance, in_blocks, values_in_blocks
 from tripspan.models.scaling import InputScale, TargetScale
 from tripspan.saving import saved
 
@@ -38,11 +38,11 @@ class Network:
     def outputs(self, hidden: np.ndarray) -> np.ndarray:
         return (hidden @ self.output_weights + self.output_biases).astype(np.float64)
 
+    def output(self, x: np.ndarray) -> np.ndarray:
+        return self.outputs(self.hidden(x))[:, 0]
+
     def predict(self, x: np.ndarray) -> np.ndarray:
-        output = np.empty(len(x))
-        for rows in blocks(len(x), self.block_rows):
-            output[rows] = self.outputs(self.hidden(x[rows]))[:, 0]
-        return self.target.restore(output)
+        return self.target.restore(values_in_blocks(self.output, x, self.block_rows))
 
 
 @saved("dropout-network")

@@ -1,12 +1,13 @@
 """Linear regression, the delta method and a Bayesian last layer: models that state their whole predictive variance."""
 
 import math
+from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from tripspan.intervals.linearised import Linearised, Spectrum, posterior, sampling_variance
-from tripspan.models.base import MeanAndVariance, TrainingData, blocks, in_blocks, random_numbers
+from tripspan.models.base import MeanAndVariance, TrainingData, blocks, in_blocks, random_numbers, values_in_blocks
 from tripspan.models.network import Network
 from tripspan.models.options import BayesianOptions, DeltaOptions, LinearOptions
 from tripspan.models.scaling import InputScale, TargetScale
@@ -16,28 +17,35 @@ from tripspan.saving import saved
 _BLOCK_ROWS = 2_048
 
 
-class _Analytic:
-    """A model whose standardised output has the variance that `uncertainty` gives to its `design`."""
+class _Linearisable(ABC):
+    """A model whose standardised output has the variance that `uncertainty` gives to its design matrix."""
 
+    target: TargetScale
     uncertainty: Linearised
+
+    @abstractmethod
+    def _output(self, x: np.ndarray) -> np.ndarray: ...
+
+    @abstractmethod
+    def _design(self, x: np.ndarray) -> np.ndarray: ...
 
     @property
     def degrees_of_freedom(self) -> float:
         return self.uncertainty.degrees_of_freedom
 
     def predict(self, x: np.ndarray) -> np.ndarray:
-        raise NotImplementedError
-
-    def _variance(self, x: np.ndarray) -> np.ndarray:
-        raise NotImplementedError
+        return self.target.restore(values_in_blocks(self._output, x, _BLOCK_ROWS))
 
     def predict_with_variance(self, x: np.ndarray) -> MeanAndVariance:
-        return in_blocks(lambda block: (self.predict(block), self._variance(block)), x, _BLOCK_ROWS)
+        def moments(block: np.ndarray) -> MeanAndVariance:
+            return self._output(block), self.uncertainty.variance(self._design(block))
+
+        return self.target.restore_moments(*in_blocks(moments, x, _BLOCK_ROWS))
 
 
 @saved("linear")
 @dataclass(frozen=True)
-class Linear(_Analytic):
+class Linear(_Linearisable):
     """`coefficients` are on the standardised scales, the intercept last."""
 
     inputs: InputScale
@@ -45,49 +53,39 @@ class Linear(_Analytic):
     target: TargetScale
     uncertainty: Linearised
 
-    def predict(self, x: np.ndarray) -> np.ndarray:
-        output = np.empty(len(x))
-        for rows in blocks(len(x), _BLOCK_ROWS):
-            output[rows] = self._design(x[rows]) @ self.coefficients
-        return self.target.restore(output)
-
     def variance_of_mean(self, x: np.ndarray) -> np.ndarray:
         """For a confidence interval on the fitted line. The z interval takes the line as known, and gives 0."""
         return self.uncertainty.variance_of_mean(self._design(x)) * self.target.deviation**2
 
+    def _output(self, x: np.ndarray) -> np.ndarray:
+        return self._design(x) @ self.coefficients
+
     def _design(self, x: np.ndarray) -> np.ndarray:
         return with_intercept(self.inputs.apply(x))
 
-    def _variance(self, x: np.ndarray) -> np.ndarray:
-        return self.uncertainty.variance(self._design(x)) * self.target.deviation**2
+
+@dataclass(frozen=True)
+class _LinearisedNetwork(_Linearisable):
+    network: Network
+    target: TargetScale
+    uncertainty: Linearised
+
+    def _output(self, x: np.ndarray) -> np.ndarray:
+        return self.network.output(x)
 
 
 @saved("delta")
-@dataclass(frozen=True)
-class Delta(_Analytic):
-    network: Network
-    uncertainty: Linearised
-
-    def predict(self, x: np.ndarray) -> np.ndarray:
-        return self.network.predict(x)
-
-    def _variance(self, x: np.ndarray) -> np.ndarray:
-        return self.uncertainty.variance(jacobian(self.network, x)) * self.network.target.deviation**2
+class Delta(_LinearisedNetwork):
+    def _design(self, x: np.ndarray) -> np.ndarray:
+        return jacobian(self.network, x)
 
 
 @saved("bayesian")
-@dataclass(frozen=True)
-class Bayesian(_Analytic):
+class Bayesian(_LinearisedNetwork):
     """`network` ends in the posterior mean of its last layer."""
 
-    network: Network
-    uncertainty: Linearised
-
-    def predict(self, x: np.ndarray) -> np.ndarray:
-        return self.network.predict(x)
-
-    def _variance(self, x: np.ndarray) -> np.ndarray:
-        return self.uncertainty.variance(with_intercept(self.network.hidden(x))) * self.network.target.deviation**2
+    def _design(self, x: np.ndarray) -> np.ndarray:
+        return with_intercept(self.network.hidden(x))
 
 
 def fit_linear(x: np.ndarray, y: np.ndarray, options: LinearOptions) -> Linear:
@@ -105,21 +103,22 @@ def fit_linear(x: np.ndarray, y: np.ndarray, options: LinearOptions) -> Linear:
 def fit_delta(data: TrainingData, options: DeltaOptions, seed: int) -> Delta:
     x, y = data.x[: options.max_rows], data.y[: options.max_rows]
     network = fit_small_network(x, y, options.units, options.iterations, log_target=False, rng=random_numbers(seed))
-    residuals = network.target.apply(y) - network.target.apply(network.predict(x))
+    residuals = network.target.apply(y) - values_in_blocks(network.output, x, _BLOCK_ROWS)
     spectrum = Spectrum.of((jacobian(network, x[rows]), residuals[rows]) for rows in blocks(len(y), _BLOCK_ROWS))
-    return Delta(network, _single_precision(sampling_variance(spectrum, spectrum.squares, WEIGHT_DECAY)))
+    uncertainty = sampling_variance(spectrum, spectrum.squares, WEIGHT_DECAY)
+    return Delta(network, network.target, _single_precision(uncertainty))
 
 
 def fit_bayesian(data: TrainingData, options: BayesianOptions, network: Network) -> Bayesian:
-    """Keep the hidden layer and refit the last, on the target's own scale, where the posterior is exactly normal."""
+    """Keep the hidden layer and put a posterior on the last, on the scale that the network was trained on."""
     x, y = data.x[: options.max_rows], data.y[: options.max_rows]
-    target = TargetScale.fit(y)
+    target = network.target
     spectrum = Spectrum.of(
         (with_intercept(network.hidden(x[rows])), target.apply(y[rows])) for rows in blocks(len(y), _BLOCK_ROWS)
     )
     mean, uncertainty = posterior(spectrum)
-    refitted = replace(network, output_weights=mean[:-1, None], output_biases=mean[-1:], target=target)
-    return Bayesian(refitted, _single_precision(uncertainty))
+    refitted = replace(network, output_weights=mean[:-1, None], output_biases=mean[-1:])
+    return Bayesian(refitted, target, _single_precision(uncertainty))
 
 
 def _single_precision(uncertainty: Linearised) -> Linearised:
