@@ -116,6 +116,8 @@ def test_the_evaluator_gives_a_figure_and_a_table_by_group(df, model):
     assert [IntervalEvaluator(metric=each).isLargerBetter() for each in ("coverage", "crps")] == [True, False]
     with pytest.raises(InputError, match="crps=True"):
         IntervalEvaluator(metric="crps").evaluate(df)
+    with pytest.raises(InputError, match="nothing to evaluate"):
+        IntervalEvaluator().evaluate(scored.limit(0))
 
 
 @pytest.mark.filterwarnings("ignore:.*left out")

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from datetime import date
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -42,7 +43,7 @@ def _spell(group: Any) -> str:
     """As Spark casts to text. A whole float is its integer, since pandas turns integers with gaps into floats."""
     if isinstance(group, bool | np.bool_):
         return str(group).lower()
-    if isinstance(group, float | np.floating):
+    if isinstance(group, float | np.floating | Decimal):
         return str(int(group)) if float(group).is_integer() else repr(float(group))
     if isinstance(group, date | np.datetime64):
         return str(np.datetime_as_string(np.datetime64(group), unit="auto"))

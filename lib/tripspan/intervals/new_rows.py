@@ -58,11 +58,12 @@ class NewRows:
     def _weights(self, index: Any) -> np.ndarray | None:
         return None if self.weight is None else self.weight[index]
 
-    def bounds(self, levels: Iterable[float]) -> dict[str, np.ndarray]:
-        def at(level: float) -> tuple[np.ndarray, np.ndarray]:
-            return self.band.bounds(*self._by_group(3, lambda scores, rows: scores.bounds(level, self._weights(rows))))
+    def bounds(self, levels: Sequence[float]) -> dict[str, np.ndarray]:
+        def at(level: float) -> Any:
+            return self._by_group(2, lambda scores, rows: scores.bounds(level, self._weights(rows)))
 
-        return {name: bound for level in levels for name, bound in zip(bound_names(level), at(level), strict=True)}
+        names = [name for level in levels for name in bound_names(level)]
+        return dict(zip(names, self.band.bounds(map(at, levels)), strict=True))
 
     def percentiles(self, percentiles: Iterable[float]) -> dict[str, np.ndarray]:
         def at(each: float) -> np.ndarray:

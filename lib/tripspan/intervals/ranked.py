@@ -26,17 +26,16 @@ class RankedScores:
     def signed(self) -> OrderStatistics:
         return self.statistics["low"]
 
-    def bounds(self, level: float, weight: np.ndarray | None = None) -> tuple[Any, Any, float]:
-        """The arguments of `Band.bounds`."""
+    def bounds(self, level: float, weight: np.ndarray | None = None) -> tuple[Any, Any]:
+        """The low and the high score."""
         if outside := self.statistics.get("outside"):
             score = outside.upper(level) if weight is None else weighted.upper(outside, level, weight)
-            return -score, score, 0.0
+            return -score, score
         low, high = self.signed, self.statistics.get("high", self.signed)
-        middle = float(low.quantile(0.5) + high.quantile(0.5)) / 2
         if weight is None:
-            return low.tails(level)[0], high.tails(level)[1], middle
+            return low.tails(level)[0], high.tails(level)[1]
         share = float(tail_level(level, two_tailed=True))
-        return weighted.lower(low, share, weight), weighted.upper(high, share, weight), middle
+        return weighted.lower(low, share, weight), weighted.upper(high, share, weight)
 
     def percentile(self, percentile: float, weight: np.ndarray | None = None) -> Any:
         share = percentile / 100

@@ -43,8 +43,10 @@ class Tally(NamedTuple):
         if rows is None and weight is None:
             distinct, counts = np.unique(scores, return_counts=True)
             return cls(distinct, counts, counts.astype(float))
-        distinct, place = np.unique(scores, return_inverse=True)
-        return cls(distinct, np.bincount(place, rows).astype(np.int64), np.bincount(place, weight).astype(float))
+        # Asking for the first indices makes NumPy merge, which is quick on the sorted runs that Spark's tasks send.
+        distinct, _, place = np.unique(scores, return_index=True, return_inverse=True)
+        counts = np.bincount(place, rows).astype(np.int64)
+        return cls(distinct, counts, (counts if weight is None else np.bincount(place, weight)).astype(float))
 
     def at(self, ranks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The score at each rank, and two rows of weights: that of the scores under it, and at or under it."""

@@ -2,7 +2,7 @@
 
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import reduce
 from typing import Any, NamedTuple
 
@@ -12,6 +12,8 @@ from tripspan.intervals.options import IntervalOptions, as_tuple
 
 # A spread of zero claims certainty. Its errors must still be ranked, as very large ones.
 SMALLEST_SCALE = 1e-12
+# Stands in for an infinite bound where two must be averaged.
+_FAR = 1e308
 
 # Looks a column of numbers up by its name.
 Lookup = Callable[[str], Any]
@@ -83,13 +85,17 @@ class Band(NamedTuple):
         """The label that has this signed score."""
         return self._limit(self.low + score * self.scale)
 
-    def bounds(self, low_score: Any, high_score: Any, middle_score: Any) -> tuple[Any, Any]:
-        lower, upper = self.low + low_score * self.scale, self.high + high_score * self.scale
+    def bounds(self, scores: Iterable[tuple[Any, Any]]) -> list[Any]:
+        """The lower and the upper bound of each level in turn, from its low and high score."""
+        pairs = [(self.low + low * self.scale, self.high + high * self.scale) for low, high in scores]
         if self.options.quantile_cols:
-            # A narrow band that must shrink would turn inside out. It stops at one point, the same at every level.
-            middle = (self.low + self.high) / 2 + middle_score * self.scale
-            lower, upper = self.arithmetic.least(lower, middle), self.arithmetic.greatest(upper, middle)
-        return self._limit(lower), self._limit(upper)
+            # A narrow band that must shrink would turn inside out. It stops at a point that all wider ones hold.
+            least, greatest = self.arithmetic
+            left = reduce(greatest, (least(*pair) for pair in pairs))
+            right = reduce(least, (greatest(*pair) for pair in pairs))
+            point = greatest(left, -_FAR) / 2 + least(right, _FAR) / 2
+            pairs = [(least(lower, point), greatest(upper, point)) for lower, upper in pairs]
+        return [self._limit(bound) for pair in pairs for bound in pair]
 
     def _limit(self, values: Any) -> Any:
         return self.arithmetic.clip(values, self.options.floor, self.options.ceiling)

@@ -2,10 +2,9 @@
 
 from dataclasses import replace
 from functools import partial
-from itertools import islice
 
 import pandas as pd
-from pyspark.sql import Column, DataFrame
+from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.types import DoubleType, StructField, StructType
 
@@ -58,8 +57,7 @@ def _native(df: DataFrame, calibration: Calibration) -> DataFrame:
             df = with_lookup(df, group, dict(zip(names, own, strict=True)), "array<double>", found)
             scores = F.coalesce(found, scores)
     in_turn = (scores[place] for place in range(len(other)))
-    outputs: list[Column] = [bound for _ in options.confidence for bound in band.bounds(*islice(in_turn, 3))]
-    outputs += map(band.at, in_turn)
+    outputs = band.bounds([(next(in_turn), next(in_turn)) for _ in options.confidence]) + list(map(band.at, in_turn))
     named = {name: F.when(good, output) for name, output in zip(options.output_cols, outputs, strict=True)}
     return df.withColumns(named).drop(found)
 

@@ -120,7 +120,7 @@ def _describe(row: Row, group: dict[str, Any], levels: Sequence[float]) -> dict[
     return {
         "by": {name: _plain(value) for name, value in group.items()},
         "rows": rows,
-        "unlabelled_rows": row["all_rows"] - rows,
+        "unlabelled_rows": (row["all_rows"] or 0) - rows,
         "mae": mean("error", "predicted"),
         "rmse": None if square is None else math.sqrt(square),
         "smape": mean("relative", "predicted", 100),

@@ -47,10 +47,10 @@ def neighbours_of(rows: DataFrame, options: IntervalOptions, folder: Location | 
 
 def _count(rows: DataFrame, options: IntervalOptions) -> tuple[Groups, int, int]:
     """The groups, the unusable rows and the references."""
-    role = F.when(~F.col("good"), "bad").when(F.col("reference"), "reference").otherwise("rank").alias("role")
-    counts = rows.groupBy(role, "group").count()
-    large = F.when((F.col("role") == "rank") & (F.col("count") >= options.group_rows), F.col("group"))
-    totals = counts.groupBy("role", large.alias("large")).agg(F.sum("count").alias("rows"))
+    counts = rows.groupBy("good", "reference", "group").count()
+    role = F.when(~F.col("good"), "bad").when(F.col("reference"), "reference").otherwise("rank")
+    large = F.when((role == "rank") & (F.col("count") >= options.group_rows), F.col("group"))
+    totals = counts.groupBy(role.alias("role"), large.alias("large")).agg(F.sum("count").alias("rows"))
     # The totals without a name sort first, and enough groups follow to tell when there are too many.
     found = totals.orderBy("large").limit(MAX_GROUPS + 4).collect()
     ranked, bad, references = (

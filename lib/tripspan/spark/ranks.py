@@ -5,8 +5,10 @@ with the number that it saw below them, so a bucket learns its place in the whol
 out the ranks that fall in it. Ties travel as one score and a count. The sample shapes the work, never the result.
 """
 
+import pickle
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -70,7 +72,7 @@ def select_ranks(
     picked = shares.groupBy("key", "kind", "bucket").applyInPandas(pick, _PICKS).collect()
     parts: dict[tuple[int, int, int], list[np.ndarray]] = {}
     for row in sorted(picked, key=lambda row: row.bucket):
-        parts.setdefault((row.key, row.kind, row["count"]), []).append(_unpack(row.picks))
+        parts.setdefault((row.key, row.kind, row["count"]), []).append(pickle.loads(row.picks))
     found: dict[Any, dict[str, OrderStatistics]] = {}
     for (key, kind, count), pieces in parts.items():
         picks = np.hstack(pieces)
@@ -80,14 +82,16 @@ def select_ranks(
 
 
 def _sample_splits(keyed: DataFrame, score_cols: Sequence[str]) -> tuple[dict[int, Any], Splits]:
+    # Rows that are not drawn all but vanish in `distinct`, leaving one to name their group.
     drawn = keyed.withColumn("drawn", F.rand(0) < SAMPLES_PER_BUCKET / BUCKET_ROWS)
-    samples = [F.collect_list(F.when(F.col("drawn"), F.col(name))) for name in score_cols]
-    found = drawn.groupBy("key", "group").agg(*samples).limit(MAX_GROUPS + 2).collect()
+    sample = drawn.select("key", "group", *(F.when(F.col("drawn"), F.col(name)).alias(name) for name in score_cols))
+    lists = sample.distinct().groupBy("key", "group").agg(*map(F.collect_list, score_cols))
+    found = lists.limit(MAX_GROUPS + 2).collect()
     # One more is allowed for "other".
     if len(found) > MAX_GROUPS + 1:
         raise InputError(f"There are more than {MAX_GROUPS:,} groups to rank. Merge the small ones.")
     every = slice(SAMPLES_PER_BUCKET, None, SAMPLES_PER_BUCKET)
-    splits = {row.key: [np.unique(np.sort(sample)[every]) for sample in row[2:]] for row in found}
+    splits = {row.key: [np.unique(scores)[every] for scores in row[2:]] for row in found}
     return {row.key: row.group for row in found}, splits
 
 
@@ -101,9 +105,12 @@ def _shares(chunk: pa.Table, score_cols: Sequence[str], splits: Splits) -> Itera
                 continue
             tally = Tally.of(scores[present], weight=rows["weight"].to_numpy()[present] if "weight" in rows else None)
             cuts = np.searchsorted(tally.scores, splits[key][kind])
+            # Counts mostly fit in a byte.
+            sent = [tally.scores, tally.rows.astype(np.min_scalar_type(tally.rows.max()))]
+            sent += [tally.weight] if "weight" in rows else []
             count, rows_below, weight_below = int(present.sum()), 0, 0.0
             # An empty share is sent too: its bucket needs the counts.
-            for bucket, part in enumerate(np.split(np.stack(tally), cuts, axis=1)):
+            for bucket, (start, end) in enumerate(pairwise([0, *cuts, len(tally.scores)])):
                 yield {
                     "key": int(key),
                     "kind": kind,
@@ -111,21 +118,16 @@ def _shares(chunk: pa.Table, score_cols: Sequence[str], splits: Splits) -> Itera
                     "count": count,
                     "rows_below": rows_below,
                     "weight_below": weight_below,
-                    "tally": part.tobytes(),
+                    "tally": pickle.dumps([each[start:end] for each in sent]),
                 }
-                rows_below += int(part[1].sum())
-                weight_below += float(part[2].sum())
+                rows_below += int(tally.rows[start:end].sum())
+                weight_below += float(tally.weight[start:end].sum())
 
 
 def _pick(shares: pd.DataFrame, ranks_to_keep: RanksToKeep) -> pd.DataFrame:
-    tally = Tally.of(*np.hstack([_unpack(part) for part in shares["tally"]]))
+    tally = Tally.of(*map(np.concatenate, zip(*map(pickle.loads, shares["tally"]), strict=True)))
     count = int(shares["count"].sum())
     ranks = ranks_to_keep(count) - int(shares["rows_below"].sum())
     scores, weights = tally.at(ranks[(ranks >= 1) & (ranks <= tally.rows.sum())])
     picks = np.vstack([scores, weights + shares["weight_below"].sum()])
-    return shares[["key", "kind", "bucket"]].head(1).assign(count=count, picks=[picks.tobytes()])
-
-
-def _unpack(content: bytes) -> np.ndarray:
-    """Tallies and picks both travel as three rows of floats."""
-    return np.frombuffer(content).reshape(3, len(content) // 24)
+    return shares[["key", "kind", "bucket"]].head(1).assign(count=count, picks=[pickle.dumps(picks)])
