@@ -9,6 +9,7 @@ from tripspan import saving
 from tripspan.errors import InputError, SettingsError, StorageError, TooFewRowsError
 from tripspan.intervals.neighbours import NeighbourOptions, Neighbours, PartitionedNeighbours
 from tripspan.spark.neighbours import fit_neighbours, with_difficulty
+from tripspan.spark.parcels import task_keys
 from tripspan.storage import Location
 
 COLUMNS = ["from.x", "to `y`", "hour"]
@@ -83,6 +84,11 @@ def test_columns_that_arrow_cannot_carry_are_kept_too(queries, partitioned):
     assert scored.schema.fields[:-1] == df.schema.fields
     found = scored.select("row", "d").toPandas().sort_values("row")
     np.testing.assert_array_equal(found["d"], ON_ARRAYS.difficulty(QUERIES))
+
+
+def test_every_lane_gets_a_partition_of_its_own(spark):
+    keys = spark.range(1).select(F.explode(F.lit(task_keys(13).tolist())).alias("task"))
+    assert sorted(row[0] for row in keys.select(F.expr("pmod(hash(task), 13)")).collect()) == list(range(13))
 
 
 def test_references_are_split_into_several_shards(partitioned):
