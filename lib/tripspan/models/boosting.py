@@ -89,7 +89,7 @@ def _exact(x: np.ndarray, y: np.ndarray, options: BoostingOptions, seed: int) ->
     model = GradientBoostingRegressor(
         n_estimators=options.trees, max_depth=options.depth, learning_rate=rate, init="zero", random_state=seed
     ).fit(x, y)
-    return [Tree.from_sklearn(stage.tree_, rate * stage.tree_.value[:, 0, 0]) for stage in model.estimators_[:, 0]]
+    return [Tree.from_sklearn(stage, weight=rate) for stage in model.estimators_[:, 0]]
 
 
 def _by_histogram(x: np.ndarray, y: np.ndarray, options: BoostingOptions, seed: int) -> list[Tree]:

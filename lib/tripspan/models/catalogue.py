@@ -13,7 +13,7 @@ from tripspan.errors import SettingsError
 from tripspan.models.base import Model, TrainingData, allowed_threads
 from tripspan.models.boosting import fit_boosting
 from tripspan.models.bootstrap import Bootstrap, fit_member
-from tripspan.models.forest import forest_parts, grow_trees, join_forest
+from tripspan.models.forest import fit_part, forest_parts, join_forest
 from tripspan.models.keras_training import fit_dropout, fit_gaussian, fit_network
 from tripspan.models.options import ModelOptions
 from tripspan.models.regression import fit_bayesian, fit_delta, fit_linear
@@ -35,7 +35,7 @@ class ModelKind:
 
 
 def _forest_jobs(options: ModelOptions, seed: int) -> list[Job]:
-    grow = partial(grow_trees, options=options.forest, seed=seed)
+    grow = partial(fit_part, options=options.forest, seed=seed)
     return [partial(grow, numbers=numbers) for numbers in forest_parts(options.forest)]
 
 

@@ -14,9 +14,11 @@ class _Options(BaseModel):
 
 class ForestOptions(_Options):
     trees: int = Field(default=96, ge=2, le=5_000, description="Number of trees.")
-    rows_per_tree: int = Field(default=60_000, ge=10, le=_MOST_ROWS, description="Most rows drawn for one tree.")
+    rows_per_tree: int = Field(default=40_000, ge=10, le=_MOST_ROWS, description="Most rows drawn for one tree.")
+    depth: int = Field(default=16, ge=1, le=64, description="Greatest depth of a tree; scoring time grows with it.")
     max_leaves: int = Field(default=4_096, ge=2, le=65_536, description="Most leaves in one tree.")
     feature_share: float = Field(default=0.4, gt=0, le=1, description="Share of the features tried at each split.")
+    linear_trend: bool = Field(default=True, description="Grow the trees on what a linear regression leaves over.")
     log_target: bool = Field(default=True, description=_LOG_TARGET)
 
 
@@ -25,8 +27,8 @@ class BoostingOptions(_Options):
         default="xgboost", description="Who trains: XGBoost stops early, scikit-learn grows every tree."
     )
     trees: int = Field(default=300, ge=1, le=10_000, description="Most trees.")
-    depth: int = Field(default=7, ge=1, le=12, description="Depth of each tree.")
-    learning_rate: float = Field(default=0.15, gt=0, le=1, description="Weight of each new tree.")
+    depth: int = Field(default=8, ge=1, le=12, description="Depth of each tree.")
+    learning_rate: float = Field(default=0.12, gt=0, le=1, description="Weight of each new tree.")
     max_rows: int = Field(default=600_000, ge=10, le=_MOST_ROWS, description="Most training rows.")
     log_target: bool = Field(default=True, description=_LOG_TARGET)
 

@@ -12,7 +12,6 @@ from tripspan.saving import saved
 
 # Trees that are scored together: few enough to stay in the CPU's cache while the rows stream past.
 GROUP = 16
-BLOCK_ROWS = 65_536
 
 
 @saved("tree")
@@ -37,9 +36,9 @@ class Tree:
         return cls(new_left[order], np.where(left > 0, feature, 0)[order].astype(np.int16), value[order].astype("f4"))
 
     @classmethod
-    def from_sklearn(cls, tree: Any, predictions: np.ndarray) -> "Tree":
-        """From an estimator's `tree_`, and what each of its nodes predicts."""
-        value = np.where(tree.children_left > 0, just_above(tree.threshold), predictions)
+    def from_sklearn(cls, estimator: Any, weight: float = 1) -> "Tree":
+        tree = estimator.tree_
+        value = np.where(tree.children_left > 0, just_above(tree.threshold), weight * tree.value[:, 0, 0])
         return cls.of(tree.children_left, tree.children_right, tree.feature, value)
 
 
