@@ -43,8 +43,8 @@ def plot(model: Linear, x: np.ndarray, y: np.ndarray) -> Figure:
     axes.fill_between(grid, *confident, color="#e69f00", lw=0, label="95% confidence interval: the mean")
     axes.plot(grid, model.predict(grid[:, None]), color="black", lw=0.6, label="Fitted line")
     centre, upper = model.predict(x[:1]), prediction_interval(model, x[:1])[1]
-    axes.errorbar(x[0], centre, upper - centre, fmt="o", color="black", capsize=4, label="Prediction for the first row")
-    axes.plot(x[0], y[0], "D", color="#d55e00", ms=5, zorder=3, label="Its observed value")
+    axes.errorbar(x[0], centre, upper - centre, fmt="o", color="black", capsize=4, label="First row: predicted")
+    axes.plot(x[0], y[0], "D", color="#d55e00", ms=5, zorder=3, label="First row: observed")
     axes.set(xlabel="x", ylabel="y", title="Linear regression on the tutorial's simulated data")
     axes.legend(frameon=False)
     return figure
