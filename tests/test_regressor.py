@@ -15,6 +15,7 @@ from sklearn.model_selection import GridSearchCV, ShuffleSplit
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import check_estimator
 
 from conformal_cases import draw
 from tripspan.errors import InputError, SettingsError, TooFewRowsError
@@ -59,6 +60,13 @@ def test_it_is_cloned_tuned_and_piped_like_any_regressor():
     assert hits(wrapper.predict_interval(scaler.transform(NEW_X)).set_index(NEW.index)).mean() > 0.86
     with pytest.raises(NotFittedError):
         clone(wrapper).predict_interval(NEW_X)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_it_passes_the_estimator_checks_of_scikit_learn():
+    pytest.importorskip("sklearn", minversion="1.6")
+    # The checks fit on a handful of rows, too few for 90%.
+    check_estimator(ConformalRegressor(LinearRegression(), confidence=0.5))
 
 
 def test_an_update_reports_drift_and_replaces_the_calibration():

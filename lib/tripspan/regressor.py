@@ -117,6 +117,15 @@ class ConformalRegressor(RegressorMixin, BaseEstimator):
         self._keep(renewed)
         return found
 
+    def __sklearn_tags__(self) -> Any:
+        # Only scikit-learn 1.6 and later have tags, or call this.
+        from sklearn.utils import get_tags
+
+        tags, own = super().__sklearn_tags__(), self._given_estimators()[0]
+        if isinstance(own, BaseEstimator):
+            tags.input_tags = get_tags(own).input_tags
+        return tags
+
     def _given_estimators(self) -> list[Any]:
         if not isinstance(self.estimator, tuple | list):
             return [self.estimator]

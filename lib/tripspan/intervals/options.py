@@ -56,12 +56,20 @@ def threshold_name(threshold: float | str) -> str:
     return f"probability_below_{threshold}"
 
 
-@saved("interval_options")
 @dataclass(frozen=True)
-class IntervalOptions:
+class CommonOptions:
     label_col: str = "label"
     prediction_col: str = "prediction"
     confidence: tuple[float, ...] = (0.9,)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "confidence", check_levels(self.confidence))
+        check_names(self.label_col, self.prediction_col)
+
+
+@saved("interval_options")
+@dataclass(frozen=True)
+class IntervalOptions(CommonOptions):
     # Difficulty: from the errors of the nearest reference rows over these columns, or from a column of one's own.
     difficulty_cols: tuple[str, ...] = ()
     spread_col: str | None = None
@@ -82,7 +90,7 @@ class IntervalOptions:
     min_group_rows: int = 50
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "confidence", check_levels(self.confidence))
+        super().__post_init__()
         object.__setattr__(self, "percentiles", check_percentiles(self.percentiles))
         for name in ("difficulty_cols", "quantile_cols", "thresholds"):
             object.__setattr__(self, name, as_tuple(getattr(self, name)))
@@ -91,7 +99,7 @@ class IntervalOptions:
 
     def _check_values(self) -> None:
         optional = [name for name in (self.spread_col, self.group_col, self.weight_col) if name is not None]
-        check_names(self.label_col, self.prediction_col, *self.difficulty_cols, *self.quantile_cols, *optional)
+        check_names(*self.difficulty_cols, *self.quantile_cols, *optional)
         if self.two_tailed not in (True, False) or self.crps not in (True, False):
             raise SettingsError("two_tailed and crps are either True or False.")
         check_limits(self.floor, self.ceiling)

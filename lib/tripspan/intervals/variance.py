@@ -7,9 +7,9 @@ import numpy as np
 
 from tripspan.errors import SettingsError
 from tripspan.intervals.columns import Columns, numbers
-from tripspan.intervals.levels import bound_names, check_levels
+from tripspan.intervals.levels import bound_names
 from tripspan.intervals.noise import InherentNoise, check_groups, normal_bounds
-from tripspan.intervals.options import as_tuple, check_limits, check_names
+from tripspan.intervals.options import CommonOptions, as_tuple, check_limits, check_names
 from tripspan.intervals.scores import ARRAYS, Arithmetic, Lookup, finite
 from tripspan.saving import saved
 
@@ -18,19 +18,16 @@ MAX_NOISE_GROUPS = 1_000
 
 @saved("variance_options")
 @dataclass(frozen=True)
-class VarianceOptions:
-    label_col: str = "label"
-    prediction_col: str = "prediction"
+class VarianceOptions(CommonOptions):
     # The model's own variance, such as that across its trees. Without it, the noise alone sets the width.
     variance_col: str | None = None
-    confidence: tuple[float, ...] = (0.9,)
     noise_groups: int = 1
     floor: float | None = None
     ceiling: float | None = None
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "confidence", check_levels(self.confidence))
-        check_names(self.label_col, self.prediction_col, *as_tuple(self.variance_col))
+        super().__post_init__()
+        check_names(*as_tuple(self.variance_col))
         check_limits(self.floor, self.ceiling)
         check_groups(self.noise_groups)
         if self.noise_groups > MAX_NOISE_GROUPS:

@@ -7,8 +7,8 @@ import pandas as pd
 from pyspark.sql import DataFrame
 
 from tripspan.errors import InputError, SettingsError
-from tripspan.intervals.levels import check_levels, level_name
-from tripspan.intervals.options import as_tuple, check_names
+from tripspan.intervals.levels import level_name
+from tripspan.intervals.options import CommonOptions, as_tuple
 from tripspan.saving import saved
 from tripspan.spark.metrics import interval_metrics
 
@@ -17,15 +17,11 @@ METRICS = ("interval_score", "coverage", "mean_width", "median_width", "crps")
 
 @saved("evaluator_options")
 @dataclass(frozen=True)
-class EvaluatorOptions:
-    label_col: str = "label"
-    prediction_col: str = "prediction"
-    confidence: tuple[float, ...] = (0.9,)
+class EvaluatorOptions(CommonOptions):
     metric: str = "interval_score"
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "confidence", check_levels(self.confidence))
-        check_names(self.label_col, self.prediction_col)
+        super().__post_init__()
         if self.metric not in METRICS:
             raise SettingsError(f"metric must be one of {', '.join(METRICS)}, not {self.metric!r}.")
 

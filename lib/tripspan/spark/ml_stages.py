@@ -69,32 +69,30 @@ class _Tunable(_Stage):
         self._set(**vars(options))
 
 
-class ConformalIntervalsModel(Model, stages.ConformalIntervalsModel, _Stage):
+class _Model(Model):
+    _transform = stages.Transforming.transform
+
+
+class _Estimator(Estimator):
+    _fit = stages.Fitting.fit
+
+
+class ConformalIntervalsModel(_Model, stages.ConformalIntervalsModel, _Stage):
     __doc__ = stages.ConformalIntervalsModel.__doc__
 
-    def _transform(self, dataset: DataFrame) -> DataFrame:
-        return stages.ConformalIntervalsModel.transform(self, dataset)
+
+class VarianceIntervalsModel(_Model, stages.VarianceIntervalsModel, _Stage):
+    pass
 
 
-class ConformalIntervals(Estimator, stages.ConformalIntervals, _Tunable):
+class ConformalIntervals(_Estimator, stages.ConformalIntervals, _Tunable):
     __doc__ = stages.ConformalIntervals.__doc__
     model_type = ConformalIntervalsModel
 
-    def _fit(self, dataset: DataFrame) -> Any:
-        return stages.ConformalIntervals.fit(self, dataset)
 
-
-class VarianceIntervalsModel(Model, stages.VarianceIntervalsModel, _Stage):
-    def _transform(self, dataset: DataFrame) -> DataFrame:
-        return stages.VarianceIntervalsModel.transform(self, dataset)
-
-
-class VarianceIntervals(Estimator, stages.VarianceIntervals, _Tunable):
+class VarianceIntervals(_Estimator, stages.VarianceIntervals, _Tunable):
     __doc__ = stages.VarianceIntervals.__doc__
     model_type = VarianceIntervalsModel
-
-    def _fit(self, dataset: DataFrame) -> Any:
-        return stages.VarianceIntervals.fit(self, dataset)
 
 
 class IntervalEvaluator(Evaluator, stages.IntervalEvaluator, _Tunable):

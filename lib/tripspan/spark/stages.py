@@ -68,10 +68,26 @@ def _announced(fitted: Calibration | VarianceRule) -> Any:
     return fitted
 
 
-class ConformalIntervalsModel(Stage):
+class Transforming(Stage):
+    add_columns: ClassVar[Any]
+
+    def transform(self, dataset: DataFrame) -> DataFrame:
+        return self.add_columns(dataset, self.state)
+
+
+class Fitting(Unfitted):
+    fit_state: ClassVar[Any]
+    model_type: ClassVar[type]
+
+    def fit(self, dataset: DataFrame) -> Any:
+        return self.model_type(_announced(self.fit_state(dataset, self.state)))
+
+
+class ConformalIntervalsModel(Transforming):
     """Adds `lower_90`, `upper_90` and whatever else the options ask for."""
 
     state_type = Calibration
+    add_columns = staticmethod(conformal.with_bounds)
 
     @property
     def calibration(self) -> Calibration:
@@ -83,16 +99,13 @@ class ConformalIntervalsModel(Stage):
         """The rows ranked, left out and used as neighbours, and how the groups were calibrated."""
         return self.calibration.summary()
 
-    def transform(self, dataset: DataFrame) -> DataFrame:
-        return conformal.with_bounds(dataset, self.calibration)
-
     def update(self, dataset: DataFrame) -> tuple[Self, Drift]:
         """A model calibrated on newly labelled rows instead, and how this one covered them."""
         renewed, drift = conformal.update(dataset, self.calibration)
         return type(self)(_announced(renewed)), drift
 
 
-class ConformalIntervals(Unfitted):
+class ConformalIntervals(Fitting):
     """Conformal prediction intervals around any model's predictions. Takes the fields of `IntervalOptions`.
 
     Fit on labelled rows that the model has not seen:
@@ -102,27 +115,21 @@ class ConformalIntervals(Unfitted):
     """
 
     state_type = IntervalOptions
-    model_type: ClassVar[type] = ConformalIntervalsModel
-
-    def fit(self, dataset: DataFrame) -> ConformalIntervalsModel:
-        return self.model_type(_announced(conformal.calibrate(dataset, self.state)))
+    fit_state = staticmethod(conformal.calibrate)
+    model_type = ConformalIntervalsModel
 
 
-class VarianceIntervalsModel(Stage):
+class VarianceIntervalsModel(Transforming):
     state_type = VarianceRule
-
-    def transform(self, dataset: DataFrame) -> DataFrame:
-        return with_variance_bounds(dataset, self.state)
+    add_columns = staticmethod(with_variance_bounds)
 
 
-class VarianceIntervals(Unfitted):
+class VarianceIntervals(Fitting):
     """Normal intervals from a model's variance plus inherent noise. Takes the fields of `VarianceOptions`."""
 
     state_type = VarianceOptions
-    model_type: ClassVar[type] = VarianceIntervalsModel
-
-    def fit(self, dataset: DataFrame) -> VarianceIntervalsModel:
-        return self.model_type(_announced(fit_variance(dataset, self.state)))
+    fit_state = staticmethod(fit_variance)
+    model_type = VarianceIntervalsModel
 
 
 class IntervalEvaluator(Unfitted):
