@@ -36,3 +36,14 @@ def real_data():
     if not DATA.is_dir():
         pytest.skip("real TLC files not found: set TRIPSPAN_DATA to their folder")
     return DATA
+
+
+@pytest.fixture(scope="session")
+def small_run(spark, tmp_path_factory):
+    """A run on the first three weeks of `simulated.MONTH`, with one method of each kind of rule. Copy it to change it."""
+    import simulated
+    import tripspan
+
+    folder = tmp_path_factory.mktemp("run [1] é")
+    simulated.early().to_parquet(folder / "early.parquet")
+    return tripspan.run(spark, folder / "early.parquet", folder / "out", settings=simulated.SETTINGS)

@@ -22,7 +22,7 @@ from tripspan.taxi import zones
 
 SAMPLE_TRIPS = 20_000  # per method, from which the tenths by predicted duration are cut
 SHOWN_TRIPS = 300
-_LIBRARIES = ("numpy", "pandas", "pyarrow", "scikit-learn", "faiss-cpu", "tensorflow")
+_LIBRARIES = ("numpy", "pandas", "pyarrow", "scikit-learn", "tensorflow")
 GROUPINGS = {
     "predicted": ["predicted"],
     "hour": ["hour"],

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from pyarrow.fs import copy_files
 
 from tripspan.errors import InputError
@@ -16,6 +17,7 @@ from tripspan.pipeline.featurizing import draw_sample, slices_of
 from tripspan.pipeline.folder import RunFolder
 from tripspan.pipeline.inputs import Inputs, clean_inputs
 from tripspan.pipeline.interval_rules import Question
+from tripspan.pipeline.methods import METHODS
 from tripspan.pipeline.model_store import MANIFEST, Part, open_parts, seal
 from tripspan.pipeline.runner import Host, explaining_full_disk
 from tripspan.pipeline.sampling import SliceJob, sample_shares
@@ -31,6 +33,7 @@ from tripspan.taxi.splits import Splitter
 from tripspan.taxi.trips import select
 
 _END_OF_TIME = np.datetime64("9999", "us")
+_DAY_ERRORS = 4  # three standard errors, and room for the calibration days' own luck
 
 
 @dataclass(frozen=True)
@@ -51,13 +54,24 @@ class Recalibration:
         ]
 
 
-def _covered(scorers: list[Scorer], level: float, file: Location) -> np.ndarray:
-    """The number of whole trips, then how many of them each method covers."""
-    trips = scorers[0].context.featurizer.usable(read_trips(file))
-    trips = select(trips, ~trips["copy"])
-    answers = (scorer.answer(trips, Question([level])) for scorer in scorers)
-    (lower, upper), actual = bound_names(level), trips["duration_s"]
-    return np.array([len(actual), *(((each[lower] <= actual) & (actual <= each[upper])).sum() for each in answers)])
+def _covered(scorers: dict[str, Scorer], level: float, file: Location) -> pd.DataFrame:
+    """For each whole trip, indexed by its day, whether each method's bounds hold it."""
+    trips = next(iter(scorers.values())).context.featurizer.usable(read_trips(file))
+    trips, (lower, upper) = select(trips, ~trips["copy"]), bound_names(level)
+    answers = {method: scorer.answer(trips, Question([level])) for method, scorer in scorers.items()}
+    hits = {
+        name: (each[lower] <= trips["duration_s"]) & (trips["duration_s"] <= each[upper])
+        for name, each in answers.items()
+    }
+    return pd.DataFrame(hits, week.seconds(trips["pickup_time"]) // week.DAY_S)
+
+
+def _has_drifted(covered: pd.Series, level: float, calibration_rows: int) -> bool:
+    """A day's trips share its weather and its jams, so the gap must also stand out from how days differ."""
+    by_day = (covered - covered.mean()).groupby(level=0).sum()
+    error = np.sqrt((by_day**2).sum()) / len(covered)
+    beyond_days = abs(covered.mean() - level) > _DAY_ERRORS * error
+    return beyond_days and coverage_drifted(int(covered.sum()), len(covered), level, calibration_rows)
 
 
 def _sample_new_trips(
@@ -106,7 +120,7 @@ def recalibrate(host: Host, folder: RunFolder, source: Any, changes: dict[str, A
             files, last_pickup = _sample_new_trips(work, inputs, context, featurizer)
         with host.progress("calibrate", False):
             level = context.levels[0]
-            rows, *counts = np.sum(work.each(partial(_covered, list(scorers.values()), level), files), axis=0).tolist()
+            covered = pd.concat(work.each(partial(_covered, scorers, level), files))
             renewed, old = work.output("model"), folder.model
             copy_files(old.path, renewed.path, old.filesystem, renewed.filesystem)
             (renewed / MANIFEST).delete()
@@ -116,6 +130,7 @@ def recalibrate(host: Host, folder: RunFolder, source: Any, changes: dict[str, A
             seal(renewed)
             # The run's predictions and report still describe the model as it was trained, so they stay.
             folder.commit("train", work.staged, {"fingerprint": "recalibrated", "before": ""}, keep_later=True)
-    covered = dict(zip(scorers, counts, strict=True))
-    drifted = [name for name in covered if coverage_drifted(covered[name], rows, level, context.calibration_rows[name])]
-    return Recalibration(rows, level, {name: count / rows for name, count in covered.items()}, tuple(drifted))
+    # Only conformal methods ever held their level, so only they can have drifted from it.
+    conformal = [name for name in scorers if METHODS[name].rule in ("quantiles", "knn")]
+    drifted = tuple(name for name in conformal if _has_drifted(covered[name], level, context.calibration_rows[name]))
+    return Recalibration(len(covered), level, {name: float(covered[name].mean()) for name in scorers}, drifted)

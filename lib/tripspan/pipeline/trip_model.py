@@ -33,23 +33,25 @@ _TRIPS, _HISTORY = "The trips frame", "The history"
 
 class TripModel:
     def __init__(self, folder: Location) -> None:
-        self.folder = folder if (folder / MANIFEST).exists() else RunFolder(folder).model
-        self._parts = open_parts(self.folder)
-        self._context: Context = Scorer.context_of(self._parts)
-        self._scorers = {method: Scorer.of(self._parts, method) for method in self._context.methods}
-        self._identity = "".join(part.checksum for part in self._parts.values())
+        self.folder = (
+            folder if any((folder / name).exists() for name in (MANIFEST, "context.zip")) else RunFolder(folder).model
+        )
+        self.parts = open_parts(self.folder)
+        self.context: Context = Scorer.context_of(self.parts)
+        self._scorers = {method: Scorer.of(self.parts, method) for method in self.context.methods}
+        self._identity = "".join(part.checksum for part in self.parts.values())
 
     @property
     def methods(self) -> tuple[str, ...]:
-        return self._context.methods
+        return self.context.methods
 
     @property
     def confidence(self) -> tuple[float, ...]:
-        return self._context.levels
+        return self.context.levels
 
     @property
     def rules(self) -> Rules:
-        return self._context.rules
+        return self.context.rules
 
     def predict(
         self,
@@ -83,8 +85,8 @@ class TripModel:
         finished = _finished_trips(history, rules or self.rules)
         if span:
             picked_up = week.seconds(finished["pickup_time"])
-            finished = select(finished, (picked_up >= span[0] - reach_s(self._context)) & (picked_up <= span[1]))
-        return History.of(finished, self._context, self._scorers.get("adaptive"), self._identity)
+            finished = select(finished, (picked_up >= span[0] - reach_s(self.context)) & (picked_up <= span[1]))
+        return History.of(finished, self.context, self._scorers.get("adaptive"), self._identity)
 
     def predictor(
         self,
