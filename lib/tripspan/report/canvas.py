@@ -2,8 +2,8 @@
 
 import io
 import textwrap
-from collections.abc import Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import matplotlib
@@ -52,9 +52,11 @@ _STYLE: Any = {
 }
 
 
-def style() -> AbstractContextManager[None]:
+@contextmanager
+def style() -> Iterator[None]:
     """A context, or a decorator, in which figures are built and drawn. It puts the caller's settings back."""
-    return matplotlib.rc_context(_STYLE)
+    with matplotlib.rc_context(_STYLE):
+        yield
 
 
 class ReportFigure(Figure):
@@ -92,7 +94,7 @@ def frame(
         box = (_LEFT / WIDTH, bottom / height, 1 - (_LEFT + right) / WIDTH, tall / height)
         axes = figure.add_axes(box)
         axes.set_title(title, x=(0.08 - _LEFT) / (WIDTH - _LEFT - right), pad=8, fontweight="bold")
-        axes.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
+        axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
         axes.tick_params(labelbottom=not found, length=3)
         axes.grid(axis="y")
         found.insert(0, axes)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 
 from tripspan.intervals.levels import level_percent
 from tripspan.report import canvas, verdict
@@ -14,6 +15,7 @@ from tripspan.report.text import WEEKDAYS, Metrics, value
 MOST_METHODS = 3
 # A smaller group is drawn faint and does not set the scale, unless all are that small.
 SOLID_ROWS = 30
+_CHANCE = "#e8ebef"
 
 
 def _by_group(
@@ -28,19 +30,21 @@ def _by_group(
     """Groups with a `position` are joined by lines; the others stand side by side, largest first."""
     names, level = verdict.chosen(metrics, method)[:MOST_METHODS], verdict.lead_level(metrics)
     panels = {f"Coverage of {level_percent(level)} intervals": 1.55, "Mean width, minutes": 1.15}
-    figure, (above, below) = canvas.frame(metrics, panels, x_label, canvas.method_keys(metrics, names))
+    chance_key = Line2D([], [], color=_CHANCE, linewidth=8, solid_capstyle="butt", label="range of chance")
+    figure, (above, below) = canvas.frame(metrics, panels, x_label, [*canvas.method_keys(metrics, names), chance_key])
     found = {name: verdict.groups(metrics, name, grouping) for name in names}
     sizes = {group[grouping]: group["rows"] for name in reversed(names) for group in found[name]}
     keys = sorted(sizes, key=position or (lambda key: -sizes[key]))
     places = {key: position(key) if position else place for place, key in enumerate(keys)}
-    solid_rows = min(SOLID_ROWS, max(sizes.values(), default=0))
+    solid_rows = SOLID_ROWS if max(sizes.values(), default=0) >= SOLID_ROWS else 0
     scale = [100 * level]
     for order, name in reversed(list(enumerate(names))):
         groups = sorted(found[name], key=lambda group: places[group[grouping]])
         x = np.array([places[group[grouping]] for group in groups], float)
         x += 0 if position else 0.16 * (order - (len(names) - 1) / 2)
         solid = np.array([group["rows"] >= solid_rows for group in groups], bool)
-        look = canvas.look(metrics, name) | {"markersize": 5 if len(x) <= 12 else 3.2 if len(x) <= 60 else 0}
+        look = canvas.look(metrics, name)
+        look["markersize"] = 5 if len(x) <= 12 else 3.2 if len(x) <= 60 else 1.5
         for axes, what, unit in ((above, "coverage", 100), (below, "mean_width", 1 / 60)):
             y = unit * np.array([value(verdict.at(group, level)[what]) for group in groups])
             axes.plot(x, np.where(solid, y, np.nan), linestyle="-" if position else "", **look)
@@ -52,10 +56,10 @@ def _by_group(
     x = np.array(list(places.values()), float)
     chance = 200 * np.array([verdict.group_error(level, sizes[key]) for key in keys])
     thickness = 0.8 * 72 * 4.2 / (np.ptp(x) + 1) if keys else 0
-    above.vlines(x, 100 * level - chance, np.minimum(100 * level + chance, 100), "#e8ebef", lw=thickness, zorder=0)
+    above.vlines(x, 100 * level - chance, np.minimum(100 * level + chance, 100), _CHANCE, lw=thickness, zorder=0)
     canvas.promised_line(above, 100 * level)
     margin = max(0.12 * (np.nanmax(scale) - np.nanmin(scale)), 10 * (1 - level), min(chance, default=0))
-    above.set_ylim(max(np.nanmin(scale) - margin, -1), min(np.nanmax(scale) + margin, 101))
+    above.set_ylim(np.nanmin(scale) - margin, min(np.nanmax(scale) + margin, 100 + margin / 4))
     above.yaxis.set_major_formatter("{x:g}%")
     below.set_ylim(0, 1.12 * max(below.dataLim.y1, 1))
     ticked = keys[:: max(1, -(-len(keys) // most_ticks))]

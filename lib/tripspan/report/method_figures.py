@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import FixedLocator, MaxNLocator
 
 from tripspan.intervals.levels import bound_names, level_percent
 from tripspan.report import canvas, verdict
 from tripspan.report.text import Metrics, value
 
-SHOWN_TRIPS = 60
+SHOWN_TRIPS = 50
 
 
 def _by_level(metrics: Metrics, name: str, figure: str) -> np.ndarray:
@@ -54,20 +54,28 @@ def width_against_coverage(metrics: Metrics, method: str | None = None) -> Figur
 
 @canvas.style()
 def sample_trips(metrics: Metrics, method: str | None = None) -> Figure:
-    """Test trips picked by hash, with their intervals and true durations."""
+    """Test trips spread evenly over the ranks of their predictions, with their intervals and true durations."""
     name, level = verdict.chosen(metrics, method)[0], metrics["levels"][0]
     sample = metrics["methods"][name]["sample"]
     columns = ("prediction", "duration_s", *bound_names(level))
-    trips = np.array([[value(seconds) for seconds in sample[column][:SHOWN_TRIPS]] for column in columns]) / 60
-    prediction, duration, lower, upper = trips[:, np.argsort(trips[0])]
+    trips = np.array([[value(seconds) for seconds in sample[column]] for column in columns]) / 60
+    order = np.argsort(trips[0], kind="stable")
+    middles = [part[len(part) // 2] for part in np.array_split(order, SHOWN_TRIPS) if len(part)]
+    prediction, duration, lower, upper = trips[:, middles]
     x, inside = np.arange(len(duration)), (lower <= duration) & (duration <= upper)
     hit: Any = {"color": canvas.INK, "marker": "o", "markersize": 2.8, "linestyle": ""}
     miss: Any = {"color": canvas.VERMILION, "marker": "X", "markersize": 6, "markeredgewidth": 0, "linestyle": ""}
     keys = [Line2D([], [], color=canvas.BLUE, label="prediction")]
     keys += [Line2D([], [], label="true, inside", **hit), Line2D([], [], label="true, outside", **miss)]
     panels = {f"{level_percent(level)} intervals of {name}, minutes": 3.1}
-    figure, (axes,) = canvas.frame(metrics, panels, f"{len(x)} test trips, in order of prediction", keys)
-    axes.vlines(x, lower, upper, color="#b5d9f0", linewidth=3.8)
+    figure, (axes,) = canvas.frame(
+        metrics, panels, f"{len(x)} test trips, in order of prediction; square-root scale", keys
+    )
+    axes.xaxis.labelpad = 16
+    # On a linear scale, the longest trip would flatten all the others.
+    axes.set_yscale("function", functions=(lambda y: np.sqrt(np.maximum(y, 0)), np.square))
+    axes.yaxis.set_major_locator(FixedLocator([0, 1, 5, 10, 20, 30, 45, 60, 90, 120, 180, 300, 600, 1200]))
+    axes.vlines(x, lower, upper, color="#b5d9f0", linewidth=4.6)
     axes.hlines(prediction, x - 0.4, x + 0.4, color=canvas.BLUE)
     axes.plot(x[inside], duration[inside], **hit)
     axes.plot(x[~inside], duration[~inside], **miss)

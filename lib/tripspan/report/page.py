@@ -55,7 +55,7 @@ def render_page(metrics: Metrics) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.filters.update(number=text.number, percent=text.percent, level=level_percent)
+    templates.filters.update(number=text.number, percent=text.percent, minutes=text.minutes, level=level_percent)
     lead = verdict.lead_level(metrics)
     others = [level for level in metrics["levels"] if level != lead]
     return templates.get_template("page.html").render(

@@ -5,10 +5,10 @@ from statistics import median
 from typing import Any
 
 from tripspan.errors import SettingsError
-from tripspan.intervals.levels import bound_names, level_name, level_percent
+from tripspan.intervals.levels import bound_names, exact, level_name, level_percent
 from tripspan.report.text import WEEKDAYS, Metrics, minutes, percent, value
 
-KEPT, WIDE, SHORT, UNKNOWN = "kept", "kept, too wide", "falls short", "not measured"
+KEPT, WIDE, SHORT, FEW, UNKNOWN = "kept", "too wide", "falls short", "too few trips", "not measured"
 STANDARD_ERRORS = 3
 # Trips of one day share their traffic, so on a time split the standard error understates the uncertainty.
 DRIFT_SHARE = 0.1
@@ -58,8 +58,9 @@ def _judge(metrics: Metrics, level: float, coverage: float | None, error: float 
 
 
 def promise(metrics: Metrics, name: str, level: float) -> str:
-    figures = at(metrics["methods"][name], level)
-    return _judge(metrics, level, figures["coverage"], figures["coverage_error"])
+    method = metrics["methods"][name]
+    found = _judge(metrics, level, at(method, level)["coverage"], at(method, level)["coverage_error"])
+    return FEW if found in (KEPT, WIDE) and method["rows"] * (1 - exact(level)) < FEWEST_MISSES else found
 
 
 def ranked(metrics: Metrics) -> list[str]:
@@ -68,7 +69,7 @@ def ranked(metrics: Metrics) -> list[str]:
 
     def place(name: str) -> tuple[bool, float]:
         score = value(at(metrics["methods"][name], level)["interval_score"])
-        return promise(metrics, name, level) not in (KEPT, WIDE), math.inf if math.isnan(score) else score
+        return promise(metrics, name, level) in (SHORT, UNKNOWN), math.inf if math.isnan(score) else score
 
     return sorted(metrics["methods"], key=place)
 
@@ -89,7 +90,7 @@ def headline(metrics: Metrics) -> str:
         return "Coverage could not be measured"
     if verdict == SHORT:
         return f"No method keeps its {level_percent(level)} promise"
-    if metrics["methods"][best]["rows"] * (1 - level) < FEWEST_MISSES:
+    if verdict == FEW:
         return f"Too few test trips to judge, but {best} leads"
     return f"Use {best}"
 
@@ -104,10 +105,8 @@ def evidence(metrics: Metrics) -> str:
     held += f" of {method['rows']:,} test trips"
     if verdict == SHORT:
         return f"{best} has the best interval score, but its {held}."
-    ending = "as promised" if verdict == KEPT else "more than promised, so they are wider than they need be"
-    if method["rows"] * (1 - level) < FEWEST_MISSES:
-        ending = "which is within chance of the promise"
-    return f"its {held}, {ending}."
+    endings = {KEPT: ", as promised", WIDE: ", more than promised, so they are wider than they need be", FEW: ""}
+    return f"its {held}{endings[verdict]}."
 
 
 def other_levels(metrics: Metrics) -> str:
