@@ -11,11 +11,21 @@ settings.load_profile("seeded")
 DATA = Path(os.environ.get("TRIPSPAN_DATA", Path(__file__).parents[2] / "shared" / "data"))
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "spark" in item.fixturenames:
+            item.add_marker(pytest.mark.spark)
+
+
 @pytest.fixture(scope="session")
-def spark():
+def spark(tmp_path_factory):
     """One session for every test. TRIPSPAN_TEST_MASTER picks another master, or `connect`."""
     from pyspark.sql import SparkSession
 
+    from tripspan.spark.java import ensure_java
+
+    ensure_java()
     os.environ["PYSPARK_PYTHON"] = sys.executable
     os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
     master = os.environ.get("TRIPSPAN_TEST_MASTER", "local[2]")
@@ -23,6 +33,7 @@ def spark():
     session = (
         builder.config("spark.ui.enabled", "false")
         .config("spark.ui.showConsoleProgress", "false")
+        .config("spark.sql.warehouse.dir", str(tmp_path_factory.mktemp("warehouse")))
         .config("spark.sql.shuffle.partitions", "2")
         .config("spark.driver.extraJavaOptions", "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC")
         .getOrCreate()
@@ -40,7 +51,7 @@ def real_data():
 
 @pytest.fixture(scope="session")
 def small_run(spark, tmp_path_factory):
-    """A run on the first three weeks of `simulated.MONTH`, with one method of each kind of rule. Copy it to change it."""
+    """A run on the first three weeks of `simulated.MONTH`, with a method of each rule. Copy it to change it."""
     import simulated
     import tripspan
 

@@ -35,7 +35,7 @@ def run(
     from tripspan.pipeline.settings import load_settings
     from tripspan.storage import Location
 
-    chosen = load_settings(config and os.fspath(config), {**(settings or {}), **top_level})
+    chosen = load_settings(os.fspath(config or "default"), {**(settings or {}), **top_level})
     run_stages(Host.of(spark), RunFolder(Location.of(out)), chosen, source=source)
     return Run(Location.of(out))
 

@@ -1,4 +1,4 @@
-"""What each command does once its arguments are parsed, and what it prints. Results go to stdout, progress to stderr."""
+"""What each command does and prints. Results go to stdout, progress to stderr."""
 
 import json
 import os

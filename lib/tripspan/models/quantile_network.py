@@ -40,5 +40,5 @@ def train_member(
 
 def predict_quantiles(members: Sequence[Perceptron], numbers: np.ndarray, categories: np.ndarray) -> np.ndarray:
     """The ensemble's quantile at each of PROBABILITIES."""
-    outputs = sum(member.predict(numbers, categories) for member in members) / np.float32(len(members))
+    outputs = np.mean([member.predict(numbers, categories) for member in members], axis=0)
     return _gaps(outputs) @ _SUMS

@@ -133,11 +133,8 @@ class VarianceRule:
         noise = np.empty(len(prediction))
         for fitted, rows in _by_situation(self.noise, features["situation"]):
             noise[rows] = fitted.variance(prediction[rows])
-        if self.whole:
-            # A model's own variance knows nothing of stand-in values, so for those the measured error is its floor.
-            variance = np.maximum(variance, noise * (features["situation"] != 0))
-        else:
-            variance = variance + noise
+        # A whole variance knows nothing of stand-in values, so for trips with those the measured error is its floor.
+        variance = np.maximum(variance, noise * (features["situation"] != 0)) if self.whole else variance + noise
         freedom = model.model.degrees_of_freedom if self.whole else np.inf
         ends = (
             end for level in question.levels for end in analytic.student_bounds(prediction, variance, freedom, level)

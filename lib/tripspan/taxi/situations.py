@@ -74,8 +74,8 @@ class UsualVolume:
         # A few trips that run past the last midnight do not make another day.
         weekdays = np.bincount(week.weekday(days[counts >= 0.1 * counts.mean()] * week.DAY_S), minlength=7)
         rate = np.repeat(trips / np.maximum(np.repeat(weekdays, 24), 1) / sampled_share / HOUR_BUCKETS, HOUR_BUCKETS)
-        counts = [sum(np.roll(rate, back) for back in range(1, size + 1)) for size in WINDOWS]
-        return cls(np.array(counts, np.float32))
+        usual = [sum(np.roll(rate, back) for back in range(1, size + 1)) for size in WINDOWS]
+        return cls(np.array(usual, np.float32))
 
     def history(self, counts: np.ndarray, end: np.ndarray) -> np.ndarray:
         """The state of history, by the window that is emptiest against the usual: a stale one fails the shortest."""
