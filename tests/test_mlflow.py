@@ -23,11 +23,12 @@ NEW_ROWS = pd.DataFrame({"prediction": [100.0, 0.0, np.nan]}, index=[7, 8, 9])
 def mlflow(tmp_path, monkeypatch):
     monkeypatch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
     monkeypatch.setenv("MLFLOW_ALLOW_FILE_STORE", "true")
-    monkeypatch.setenv("MLFLOW_TRACKING_URI", (tmp_path / "store").as_uri())
     monkeypatch.setattr(sys, "path", list(sys.path))  # loading a pyfunc puts its code first
     module = pytest.importorskip("mlflow")
+    module.set_tracking_uri((tmp_path / "store").as_uri())
     with module.start_run():
         yield module
+    module.set_tracking_uri(None)
 
 
 @pytest.fixture
@@ -81,6 +82,20 @@ def test_the_logged_folder_serves_by_its_own_code_without_spark_or_pickles(mlflo
     upper, code = subprocess.check_output([sys.executable, "-c", script, folder], text=True).splitlines()
     assert float(upper) == pytest.approx(91)
     assert Path(code).is_relative_to(folder)
+
+
+@pytest.mark.slow
+def test_neighbours_that_stay_in_spark_are_logged_only_from_a_saved_folder(spark, mlflow, flavor, tmp_path):
+    rows = spark.range(400, numPartitions=1).selectExpr("rand(1) as a", "0d as prediction", "randn(2) as label")
+    model = ConformalIntervals(difficulty_cols=["a"], max_local_rows=0).fit(rows)
+    with pytest.raises(StorageError, match="neighbours are in Spark"):
+        flavor.log_model(model)
+    model.save(tmp_path / "saved")
+    saved, new = ConformalIntervalsModel.load(tmp_path / "saved"), pd.DataFrame({"a": [0.5], "prediction": [3.0]})
+    uri, expected = flavor.log_model(saved).model_uri, pd.DataFrame(saved.calibration.bounds(new))
+    shutil.rmtree(tmp_path / "saved")
+    pd.testing.assert_frame_equal(mlflow.pyfunc.load_model(uri).predict(new), expected)
+    assert expected.lower_90[0] < 3 < expected.upper_90[0]
 
 
 def test_a_model_replaced_since_it_was_loaded_is_not_logged_in_its_place(flavor, small_run, tmp_path):

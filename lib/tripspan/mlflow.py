@@ -16,6 +16,7 @@ from pyarrow import fs
 
 from tripspan.errors import SettingsError, StorageError
 from tripspan.intervals.calibration import Calibration
+from tripspan.intervals.neighbours import PartitionedNeighbours
 from tripspan.pipeline.trip_model import TripModel
 from tripspan.spark.stage_folder import load_stage
 from tripspan.storage import Location
@@ -46,7 +47,7 @@ def load_model(uri: str, folder: str | os.PathLike[str] | None = None) -> Any:
 
     It is downloaded to `folder`, a local path or a volume. Spark's workers read a large model from there.
     """
-    root = Location.of(mlflow.artifacts.download_artifacts(uri, dst_path=folder and os.fspath(folder)))
+    root = Location.of(mlflow.artifacts.download_artifacts(uri, dst_path=os.fspath(folder) if folder else None))
     flavor = Model.load(root.address).flavors.get("python_function", {})
     if flavor.get("loader_module") != __name__:
         raise StorageError(f"{uri} was not logged by tripspan. Load it with the MLflow flavor that logged it.")
@@ -67,6 +68,13 @@ def _save(model: Any, scratch: Location) -> Location:
             raise StorageError(f"The model in {source} has changed since it was loaded. Load it again.")
         return copy
     if isinstance(getattr(model, "calibration", None), Calibration) and hasattr(model, "save"):
+        neighbours = model.calibration.neighbours
+        # Executors would each write their share to their own disk, and the driver would log none of it.
+        if isinstance(neighbours, PartitionedNeighbours) and neighbours.address is None:
+            raise StorageError(
+                "This model's neighbours are in Spark. Save it to a folder that the workers can reach, "
+                "and log what ConformalIntervalsModel.load returns."
+            )
         model.save((scratch / _INTERVALS).address)
         return scratch / _INTERVALS
     raise SettingsError(
@@ -99,4 +107,4 @@ def _load_pyfunc(path: str) -> _Pyfunc:
 def _signature(pyfunc: _Pyfunc, example: pd.DataFrame) -> ModelSignature:
     # MLflow cannot infer the type of `reason` from rows that all have bounds.
     outputs = [ColSpec("string" if name == "reason" else "double", name) for name in pyfunc.predict(example)]
-    return ModelSignature(infer_signature(example).inputs, Schema(outputs))
+    return ModelSignature(infer_signature(example).inputs, Schema([*outputs]))
