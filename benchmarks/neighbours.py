@@ -107,7 +107,7 @@ def _family_cpu_seconds() -> float:
     return total
 
 
-def _largest_over_median(spark: Any, group: str) -> float:
+def largest_over_median(spark: Any, group: str) -> float:
     """Task times in the stage that took longest, from the status store of a classic session."""
     context = spark.sparkContext
     context._jsc.sc().listenerBus().waitUntilEmpty()
@@ -144,7 +144,7 @@ def through_spark(spark: Any, problem: Problem, crepes_rows_per_cpu_s: float) ->
                 "rows_per_cpu_s": rate,
                 "times_crepes": rate / crepes_rows_per_cpu_s,
                 "seconds": seconds,
-                "largest_task_over_median": _largest_over_median(spark, group),
+                "largest_task_over_median": largest_over_median(spark, group),
                 "fit_cpu_s": before - before_fit,
             }
             spark.sparkContext.setLocalProperty("spark.jobGroup.id", None)

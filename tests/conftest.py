@@ -8,6 +8,8 @@ from hypothesis import settings
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 
+os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
+
 DATA = Path(os.environ.get("TRIPSPAN_DATA", Path(__file__).parents[2] / "shared" / "data"))
 
 
@@ -34,6 +36,7 @@ def spark(tmp_path_factory):
         builder.config("spark.ui.enabled", "false")
         .config("spark.ui.showConsoleProgress", "false")
         .config("spark.sql.warehouse.dir", str(tmp_path_factory.mktemp("warehouse")))
+        .config("spark.connect.grpc.binding.address", "127.0.0.1")
         .config("spark.sql.shuffle.partitions", "2")
         .config("spark.driver.extraJavaOptions", "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC")
         .getOrCreate()

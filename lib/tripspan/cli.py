@@ -180,6 +180,8 @@ def _explain(error: Exception) -> str:
         return str(error)
     if isinstance(error, ModuleNotFoundError) and error.name == "pyspark":
         return "This command needs Spark. Install tripspan's `spark` extra."
+    if "S3AFileSystem not found" in str(error) or "No FileSystem for scheme" in str(error):
+        return "Spark has no connector for the run folder's store. For S3, use s3a:// and add hadoop-aws to Spark."
     # A worker's error ends a Python traceback, and a JVM's starts a Java one.
     lines = [line.strip() for line in str(error).splitlines() if line.strip() and not line.startswith((" ", "\t"))]
     causes = [line for line in lines if "Error" in line or "Exception" in line] or lines or [""]

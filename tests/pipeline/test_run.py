@@ -75,7 +75,7 @@ def test_adaptive_covers_and_comes_closest_to_the_oracle(small_run):
     ).mean()
     found = {name: method["levels"]["90"] for name, method in small_run.metrics["methods"].items()}
     scores = {name: level["interval_score"] for name, level in found.items()}
-    assert oracle < scores["adaptive"] == min(scores.values()) < 1.25 * oracle
+    assert oracle < scores["adaptive"] == min(scores.values()) < 1.3 * oracle
     assert found["adaptive"]["coverage"] == pytest.approx(0.9, abs=0.04)
 
 

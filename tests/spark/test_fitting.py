@@ -1,3 +1,4 @@
+from importlib.util import find_spec
 from types import SimpleNamespace
 
 import numpy as np
@@ -11,7 +12,8 @@ from tripspan.storage import Location
 
 
 def test_workers_train_the_same_models_as_the_driver(spark, tmp_path):
-    names, data, scratch = ["forest", "bootstrap", "dropout"], training(600), Location.of(tmp_path / "scratch")
+    names = ["forest", "bootstrap", *(["dropout"] if find_spec("tensorflow") else [])]
+    data, scratch = training(600), Location.of(tmp_path / "scratch")
     here, there = (fit_models(spark, names, data, SMALL, where, 3, scratch) for where in ("driver", "workers"))
     x, _ = draw(200, seed=5)
     for name in names:

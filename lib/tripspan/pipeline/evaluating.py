@@ -121,7 +121,9 @@ def evaluate(work: Workspace) -> Manifest:
     predictions = work.frame(work.folder / "predictions")
     methods = _methods(work, predictions)
     if settings.predictions_table:
-        predictions.write.saveAsTable(settings.predictions_table, mode="append")
+        predictions.withColumn("run_at", F.current_timestamp()).write.saveAsTable(
+            settings.predictions_table, mode="append"
+        )
     private = ("fingerprint", "before", "outputs", "parts", "notes")
     stages = {
         name: {key: manifest[key] for key in manifest if key not in private} for name, manifest in work.earlier.items()

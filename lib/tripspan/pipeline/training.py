@@ -57,10 +57,10 @@ def _fit_member(files: list[Location], featurizer: Part, options: adaptive.Adapt
     return adaptive.fit_member(featurizer.value.encoder, parts, options, seed)
 
 
-def _fit_adaptive(work: Workspace, files: list[Location], featurizer: Part) -> adaptive.AdaptiveModel:
+def _fit_adaptive(work: Workspace, files: list[Location], featurizer: Part, rows: int) -> adaptive.AdaptiveModel:
     options = work.settings.adaptive
     fit = partial(_fit_member, files, featurizer, options)
-    seeds = [work.settings.seed * options.members + member for member in range(options.members)]
+    seeds = [100 * work.settings.seed + member for member in range(options.members_for(rows))]
     members = list(map(fit, seeds)) if work.settings.training.where == "driver" else work.each(fit, seeds)
     return adaptive.AdaptiveModel(featurizer.value.encoder, members)
 
@@ -69,11 +69,12 @@ def train(work: Workspace) -> Manifest:
     settings, described, samples = work.settings, work.earlier["features"], work.folder / "samples"
     require_calibration_rows(settings, described["rows_by_role"])
     featurizer, files = Part.open(samples / "featurizer.zip"), parquet_files(samples / "train")
+    used = sum(int((~read_trips(file, ["copy"])["copy"]).sum()) for file in files)
     fitted: dict[str, object] = {}
     if paper_models(settings.methods):
         fitted |= _fit_paper_models(work, files, featurizer)
     if "adaptive" in settings.methods:
-        fitted["adaptive"] = _fit_adaptive(work, files, featurizer)
+        fitted["adaptive"] = _fit_adaptive(work, files, featurizer, used)
     folder = work.output("model")
     models = {name: Part.save(model, folder / "models" / f"{name}.zip") for name, model in fitted.items()}
     del fitted
@@ -96,7 +97,6 @@ def train(work: Workspace) -> Manifest:
     )
     Part.save(context, folder / "context.zip")
     seal(folder)
-    used = sum(int((~read_trips(file, ["copy"])["copy"]).sum()) for file in files)
     notes = []
     if used < described["rows"]["train"]:
         notes.append(f"Models train on a sample of {used:,} of the {described['rows']['train']:,} training trips.")

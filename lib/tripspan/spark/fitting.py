@@ -4,14 +4,13 @@ import uuid
 from collections.abc import Iterable
 from typing import Any, Literal
 
-from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 
 from tripspan.models.base import Model, TrainingData
 from tripspan.models.catalogue import Job, fit_named, run_in_threads
 from tripspan.models.options import ModelOptions
 from tripspan.saving import from_bytes, to_bytes
-from tripspan.spark.tasks import run_tasks
+from tripspan.spark.tasks import master_of, run_tasks
 from tripspan.storage import Location
 
 Where = Literal["auto", "driver", "workers"]
@@ -36,20 +35,12 @@ def fit_models(
 
     def run_jobs(jobs: list[Job], data: TrainingData) -> list[Any]:
         worthwhile = where == "auto" and len(jobs) > 1 and len(data.y) >= _ROWS_WORTH_SENDING
-        if where == "workers" or (worthwhile and _has_executors(spark)):
+        # Serverless compute names no master, and gives a UDF too little memory for training anyway.
+        if where == "workers" or (worthwhile and master_of(spark) not in ("local", None)):
             return _run_on_workers(spark, jobs, data, scratch)
         return run_in_threads(jobs, data)
 
     return fit_named(names, data, options, seed, run_jobs)
-
-
-def _has_executors(spark: SparkSession) -> bool:
-    try:
-        master = spark.conf.get("spark.master") or "local"
-    except PySparkException:
-        # Serverless compute refuses the question, and gives a UDF too little memory for training anyway.
-        return False
-    return master.partition("[")[0] != "local"
 
 
 def _run_on_workers(spark: SparkSession, jobs: list[Job], data: TrainingData, scratch: Location) -> list[Any]:

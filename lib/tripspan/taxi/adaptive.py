@@ -18,20 +18,26 @@ _ROUTE = (*COORDINATES, "pickup_zone", "dropoff_zone", "by_zone", "distance_km")
 INPUTS = (*_ROUTE, "pickup_time", "situation", *traffic.COLUMNS)
 
 _CHUNK_ROWS = 4_096
+_SMALL_SAMPLE, _LARGE_SAMPLE = 100_000, 500_000
 _LIVE_SCALES = np.array([1 if name.startswith("evidence") else 8 for name in traffic.COLUMNS], np.float32)[:, None]
 _FLAGS = np.array([[situations.THIN_HISTORY], [situations.NO_HISTORY], [situations.COARSE_PLACES]], np.int8)
 # Practice copies, which lack history, distance or coordinates, per whole trip in an epoch.
-_PRACTICE_SHARE = 0.3
+_PRACTICE_SHARE = 0.2
 # Intervals are judged in seconds and fitted in logs, so longer trips count for more.
-_LENGTH_WEIGHT = 0.6
+_LENGTH_WEIGHT = 0.3
 
 
 class AdaptiveOptions(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    members: int = Field(default=4, ge=1, le=64, description="Networks in the ensemble.")
-    epochs: int = Field(default=14, ge=1, le=1_000, description="Most passes over the training sample.")
+    members: int | None = Field(
+        default=None, ge=1, le=64, description="Networks; by default 4, or 2 on a large sample."
+    )
     max_steps: int = Field(default=8_000, ge=1, le=10_000_000, description="Most training steps for one network.")
+
+    def members_for(self, rows: int) -> int:
+        """Networks that have seen more trips differ less, so there is less to gain from averaging them."""
+        return self.members or (2 if rows > _LARGE_SAMPLE else 4)
 
 
 def _encode(encoder: Encoder, features: Trips, rows: slice) -> Encoded:
@@ -69,8 +75,9 @@ def fit_member(encoder: Encoder, parts: Iterable[Trips], options: AdaptiveOption
     def draw_epoch(rng: np.random.Generator) -> np.ndarray:
         return np.concatenate([whole, rng.choice(copies, practice, replace=False)])
 
-    batch_rows = 256 if len(whole) < 100_000 else 512
-    steps = min(options.max_steps, max(200, options.epochs * (len(whole) + practice) // batch_rows))
+    # A small sample is soon learnt by heart, which makes the quantiles too close together.
+    batch_rows, epochs = (256, 8) if len(whole) < _SMALL_SAMPLE else (512, 16)
+    steps = min(options.max_steps, max(200, epochs * (len(whole) + practice) // batch_rows))
     schedule = Schedule((128, 96, 64), 8, steps, batch_rows, learning_rate=6e-3, weight_decay=0.2, embedding_decay=2)
     return train_member(examples, draw_epoch, encoder.category_count, schedule, seed)
 

@@ -1,6 +1,6 @@
 """How long a trip usually takes, against which finished trips tell of the traffic."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -18,7 +18,7 @@ _CHUNK_ROWS = 8_192
 def _examples(encoder: Encoder, trips: Trips) -> Examples:
     encoded = encoder.encode(trips)
     target = np.log(trips["duration_s"]).astype(np.float32) - encoded.rough_log_s
-    return Examples(np.ascontiguousarray(encoded.numbers.T), encoded.categories, target[:, None])
+    return Examples(encoded.numbers.T, encoded.categories, target[:, None])
 
 
 def _second_fold(trips: Trips) -> np.ndarray:
@@ -44,6 +44,7 @@ class Baseline:
             return train(examples, lambda _: fold, encoder.category_count, 1, _huber_gradient, schedule, seed)
 
         examples, second = _examples(encoder, trips), _second_fold(trips)
+        examples = replace(examples, numbers=np.ascontiguousarray(examples.numbers))  # batches pick rows
         return cls((fit_on(np.flatnonzero(second)), fit_on(np.flatnonzero(~second))))
 
     def slowness(self, encoder: Encoder, trips: Trips) -> np.ndarray:

@@ -12,6 +12,8 @@ from tripspan.taxi.trips import Trips
 _PAIRS = (zones.ZONE_COUNT + 1) ** 2
 _MIN_PAIR_TRIPS = 5
 _MIN_CATEGORY_TRIPS = 20
+# With fewer dates to a weekday, a network learns those dates' jams by heart, and then neglects the live features.
+_MIN_DATES_A_WEEKDAY = 5
 _PLACE_WAVES = (2 * np.pi / np.array([1.5, 4], np.float32))[:, None, None]  # wavelengths in km
 _DAY_WAVES = (2 * np.pi / week.DAY_S * np.array([1, 2, 3, 4, 6, 8], np.float32))[:, None]
 # About a block each way; points beyond the busy part of town share the cells at its edge.
@@ -62,6 +64,8 @@ class Encoder:
         ends, time_s, pair = geometry.ends(trips), week.seconds(trips["pickup_time"]), zone_pairs(trips)
         ids = _ids(trips, ends, time_s, _is_free_day(time_s))
         common = np.bincount(ids.ravel(), minlength=_FIRST_IDS[-1]) >= _MIN_CATEGORY_TRIPS
+        dates = np.bincount(week.weekday(np.unique(time_s // week.DAY_S) * week.DAY_S), minlength=7)
+        common[_FIRST_IDS[2] : _FIRST_IDS[3]] &= dates >= _MIN_DATES_A_WEEKDAY
         detour = np.clip(_log_km(trips["distance_km"]) - _guessed_log_km(np.hypot(*(ends[2:] - ends[:2]))), -1, 1.5)
         measured = ~np.isnan(detour)
         count = np.bincount(pair[measured], minlength=_PAIRS)
@@ -84,9 +88,10 @@ class Encoder:
         km = np.exp(log_km)
         detours = 2 * np.clip(log_km - _log_km(np.array([straight, by_street])), -1.5, 2.5)
         free_day = _is_free_day(time_s)
+        flags = [~measured, free_day, week.weekday(time_s) == 6]
         angles = np.concatenate([*(ends * _PLACE_WAVES), (time_s % week.DAY_S).astype(np.float32) * _DAY_WAVES])
         scalars = [np.log(straight + 0.2) - 0.7, log_km - 1, np.sqrt(km) / 1.5 - 1, self.familiarity[pair]]
         squashed = np.concatenate([ends / 2, move, [2 * (km - by_street), 6 * (log_km - usual)]])
-        rows = [np.arcsinh(squashed), direction, np.abs(direction), detours, scalars, [~measured, free_day]]
+        rows = [np.arcsinh(squashed), direction, np.abs(direction), detours, scalars, flags]
         numbers = np.concatenate([*rows, 0.6 * np.sin(angles), 0.6 * np.cos(angles)], dtype=np.float32)
         return Encoded(numbers, self.category_of_id[_ids(trips, ends, time_s, free_day)], 5.7 + 0.7 * log_km)

@@ -87,7 +87,7 @@ class Traffic:
 
     def counts(self, end: np.ndarray) -> np.ndarray:
         """For each of WINDOWS, the trips that ended in it, up to but not including the bucket `end`."""
-        return np.array([self.bucket.searchsorted(end) - self.bucket.searchsorted(end - size) for size in WINDOWS])
+        return self.bucket.searchsorted(end) - self.bucket.searchsorted([end - size for size in WINDOWS])
 
     def last_hour(self, end: np.ndarray) -> np.ndarray:
         """Three rows: the trips of the hour before each `end`, those of them with a speed, and their speeds' sum."""
