@@ -16,6 +16,10 @@ _TARGETS = PROBABILITIES.astype(np.float32)
 # The pinball loss of a tail quantile is small by nature; weigh it up a little so that it is still learnt.
 _LOSS_WEIGHTS = np.exp(0.15 * NORMAL_SCORES**2).astype(np.float32)
 _KINK_WIDTH = 0.04
+_IS_MEDIAN = np.arange(len(PROBABILITIES)) == MEDIAN
+# Gaps times this give a standard deviation, read from the 5% and 95% quantiles.
+_DEVIATION = (_SUMS[:, -3] - _SUMS[:, 2]) / np.float32(2 * NORMAL_SCORES[-3])
+_DISAGREEMENT_WEIGHT = 2
 
 
 def _gaps(outputs: np.ndarray) -> np.ndarray:
@@ -38,7 +42,17 @@ def train_member(
     return train(examples, draw_epoch, category_count, len(PROBABILITIES), _loss_gradient, schedule, seed)
 
 
-def predict_quantiles(members: Sequence[Perceptron], numbers: np.ndarray, categories: np.ndarray) -> np.ndarray:
-    """The ensemble's quantile at each of PROBABILITIES."""
-    outputs = np.mean([member.predict(numbers, categories) for member in members], axis=0)
-    return _gaps(outputs) @ _SUMS
+def predict_quantiles(
+    members: Sequence[Perceptron], numbers: np.ndarray, categories: np.ndarray, doubt: np.ndarray | float = 0
+) -> np.ndarray:
+    """The ensemble's quantile at each of PROBABILITIES.
+
+    A network is too sure wherever it had few examples. So each row's variance grows with the members' disagreement
+    about it, and by the share `doubt`.
+    """
+    outputs = np.array([member.predict(numbers, categories) for member in members])
+    gaps = _gaps(outputs.mean(axis=0))
+    medians = outputs[:, :, MEDIAN]
+    disagreement = np.square(medians - gaps[:, MEDIAN]).sum(axis=0) / max(len(members) - 1, 1)
+    growth = np.sqrt(1 + doubt + _DISAGREEMENT_WEIGHT * disagreement / np.square(gaps @ _DEVIATION))
+    return (gaps * np.where(_IS_MEDIAN, np.float32(1), growth[:, None])) @ _SUMS

@@ -7,12 +7,12 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
+from tripspan.intervals.bands import Bands
 from tripspan.intervals.calibration import Calibration
 from tripspan.intervals.levels import require_rows, rows_needed
 from tripspan.intervals.neighbours import PartitionedNeighbours
 from tripspan.intervals.noise import InherentNoise
 from tripspan.intervals.options import IntervalOptions
-from tripspan.intervals.ranks import OrderStatistics
 from tripspan.pipeline.interval_rules import POOLED, KnnRule, QuantileRule, Rule, VarianceRule
 from tripspan.pipeline.methods import METHODS
 from tripspan.pipeline.model_store import Part
@@ -25,9 +25,9 @@ from tripspan.taxi.trips import Trips
 _MIN_NOISE_ROWS = 10
 
 
-def _measure(featurizer: Part, measure: Callable[[Trips], np.ndarray], role: str | None, file: Location) -> Trips:
+def _measure(featurizer: Part, measure: Callable[[Trips], Trips], role: str | None, file: Location) -> Trips:
     trips = featurizer.value.usable(read_trips(file, role=role))
-    return {"value": measure(trips), **{name: trips[name] for name in ("duration_s", "group", "copy")}}
+    return measure(trips) | {name: trips[name] for name in ("duration_s", "group", "copy")}
 
 
 def _groups(measured: Trips, least_rows: int) -> dict[int, np.ndarray]:
@@ -79,22 +79,27 @@ class Calibrating:
         Part.save(rule, self.folder / "rules" / f"{method}.zip")
         return rows
 
-    def _measured(self, measure: Callable[[Trips], np.ndarray], role: str | None) -> Trips:
+    def _measured(self, measure: Callable[[Trips], Trips], role: str | None) -> Trips:
         return concat(self.work.each(partial(_measure, self.featurizer, measure, role), self.files))
 
-    def _quantiles(self, model: Part, old: dict[int, OrderStatistics]) -> tuple[Rule, int]:
+    def _quantiles(self, model: Part, old: dict[int, Bands]) -> tuple[Rule, int]:
         # This rule needs no references, so it ranks every calibration trip.
         measured, levels = self._measured(lambda trips: QuantileRule.conformity(model.value, trips), None), self._levels
         require_rows(int((~measured["copy"]).sum()), levels, True, "calibration trips")
         groups = _groups(measured, rows_needed(levels[-1], two_tailed=True))
-        scores = {group: OrderStatistics.from_scores(measured["value"][rows], levels) for group, rows in groups.items()}
+        scores = {
+            group: Bands.fit(measured["median"][rows], measured["score"][rows], levels)
+            for group, rows in groups.items()
+        }
         return QuantileRule(old | scores, self.work.settings.clean.max_duration_s), scores[POOLED].count
 
     def _variance(self, model: Part, whole: bool, old: dict[int, InherentNoise]) -> tuple[Rule, int]:
-        measured = self._measured(lambda trips: model.value.predict(model.value.columns(trips)), "reference")
+        measured = self._measured(
+            lambda trips: {"prediction": model.value.predict(model.value.columns(trips))}, "reference"
+        )
         count = self.work.settings.training.noise_groups
         noise = {
-            group: InherentNoise.fit(measured["value"][rows], measured["duration_s"][rows], count)
+            group: InherentNoise.fit(measured["prediction"][rows], measured["duration_s"][rows], count)
             for group, rows in _groups(measured, _MIN_NOISE_ROWS).items()
         }
         return VarianceRule(old | noise, whole), int((~measured["copy"]).sum())

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from tripspan.intervals import analytic
+from tripspan.intervals.bands import Bands
 from tripspan.intervals.calibration import Calibration
 from tripspan.intervals.levels import bound_names, require_rows
 from tripspan.intervals.noise import InherentNoise
@@ -35,10 +36,9 @@ class Question:
         return [name for level in self.levels for name in bound_names(level)]
 
 
-def _by_situation(fitted: dict[int, Any], situation: np.ndarray) -> Iterator[tuple[Any, np.ndarray | slice]]:
-    present = np.flatnonzero(np.bincount(situation))
-    for code in present:
-        yield fitted.get(int(code), fitted[POOLED]), slice(None) if len(present) == 1 else situation == code
+def _by_situation(fitted: dict[int, Any], situation: np.ndarray) -> Iterator[tuple[Any, np.ndarray]]:
+    for code in np.flatnonzero(np.bincount(situation)):
+        yield fitted.get(int(code), fitted[POOLED]), np.flatnonzero(situation == code)
 
 
 @saved("quantile_rule")
@@ -46,7 +46,7 @@ def _by_situation(fitted: dict[int, Any], situation: np.ndarray) -> Iterator[tup
 class QuantileRule:
     """Two-tailed conformal bounds on a model's own distribution for each trip."""
 
-    scores: dict[int, OrderStatistics]
+    scores: dict[int, Bands]
     longest_s: float
 
     @property
@@ -54,14 +54,19 @@ class QuantileRule:
         return set(self.scores)
 
     @staticmethod
-    def conformity(model: AdaptiveModel, features: Trips) -> np.ndarray:
-        return score_of(model.log_quantiles(features), np.log(features["duration_s"]))
+    def conformity(model: AdaptiveModel, features: Trips) -> Trips:
+        quantiles = model.log_quantiles(features)
+        return {"median": quantiles[:, MEDIAN], "score": score_of(quantiles, np.log(features["duration_s"]))}
 
-    def probability(self, scores: np.ndarray, situation: np.ndarray) -> np.ndarray:
+    def _ranked(self, median: np.ndarray, situation: np.ndarray) -> Iterator[tuple[OrderStatistics, np.ndarray]]:
+        for bands, rows in _by_situation(self.scores, situation):
+            yield from bands.members(median, rows)
+
+    def probability(self, median: np.ndarray, score: np.ndarray, situation: np.ndarray) -> np.ndarray:
         """The calibrated chance of a score at or under each."""
-        found = np.empty(len(scores))
-        for ranked, rows in _by_situation(self.scores, situation):
-            found[rows] = ranked.cdf(scores[rows])
+        found = np.empty(len(score))
+        for ranked, rows in self._ranked(median, situation):
+            found[rows] = ranked.cdf(score[rows])
         return found
 
     def answer(self, model: AdaptiveModel, features: Trips, question: Question) -> Trips:
@@ -70,7 +75,7 @@ class QuantileRule:
 
         def bounds(probabilities: np.ndarray, prefix: str = "") -> Trips:
             scores = np.empty((len(promised), len(situation)))
-            for ranked, rows in _by_situation(self.scores, situation):
+            for ranked, rows in self._ranked(quantiles[:, MEDIAN], situation):
                 require_rows(ranked.count, question.levels, two_tailed=True, what="calibration trips")
                 own = probabilities if probabilities.shape[1] == 1 else probabilities[:, rows]
                 # Tracking may ask for more than was ranked; the extreme score is the best answer there is.
@@ -84,7 +89,7 @@ class QuantileRule:
             answer |= bounds(promised[:, None], "frozen_")
         if question.within_s is not None:
             limit = np.full(len(situation), np.log(question.within_s))
-            chance = self.probability(score_of(quantiles, limit), situation)
+            chance = self.probability(quantiles[:, MEDIAN], score_of(quantiles, limit), situation)
             answer[WITHIN] = tracked.really(chance) if tracked else chance
         return answer
 

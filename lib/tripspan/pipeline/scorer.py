@@ -118,7 +118,10 @@ class Scorer:
         cohort = featurizer.usable(select(features, self.context.in_cohort(features)))
         blind = situations.with_gaps(cohort, NO_DISTANCE)
         blind["situation"] = cohort["situation"] | (NO_DISTANCE & ~featurizer.gaps)
-        known, unknown = (rule.probability(rule.conformity(self.model, v), v["situation"]) for v in (cohort, blind))
+        known, unknown = (
+            rule.probability(**rule.conformity(self.model, view), situation=view["situation"])
+            for view in (cohort, blind)
+        )
         return week.seconds(cohort["pickup_time"]) // week.HOUR_S, known, unknown
 
     def _tracked(self, features: Trips, cohorts: Cohorts) -> Tracked:

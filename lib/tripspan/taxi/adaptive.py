@@ -25,6 +25,8 @@ _FLAGS = np.array([[situations.THIN_HISTORY], [situations.NO_HISTORY], [situatio
 _PRACTICE_SHARE = 0.2
 # Intervals are judged in seconds and fitted in logs, so longer trips count for more.
 _LENGTH_WEIGHT = 0.3
+# The share of variance added for a trip from or to a zone with no training trips.
+_UNSEEN_DOUBT, _TRIPS_THAT_HALVE_DOUBT = 0.3, 300
 
 
 class AdaptiveOptions(BaseModel):
@@ -93,6 +95,9 @@ class AdaptiveModel:
         found = np.empty((len(features["situation"]), len(PROBABILITIES)), np.float32)
         for rows in _chunks(features):
             encoded = _encode(self.encoder, features, rows)
-            quantiles = predict_quantiles(self.members, encoded.numbers.T, encoded.categories)
+            from_zone, to_zone = self.encoder.zone_trips
+            seen = np.minimum(from_zone[features["pickup_zone"][rows]], to_zone[features["dropoff_zone"][rows]])
+            doubt = _UNSEEN_DOUBT / (1 + seen / _TRIPS_THAT_HALVE_DOUBT)
+            quantiles = predict_quantiles(self.members, encoded.numbers.T, encoded.categories, doubt)
             found[rows] = quantiles + encoded.rough_log_s[:, None]
         return found

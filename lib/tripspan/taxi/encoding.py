@@ -58,12 +58,14 @@ class Encoder:
     category_of_id: np.ndarray  # 0 for any id that is too rare to learn
     usual_detour: np.ndarray  # by pair of zones: mean log distance over the guess from the straight line
     familiarity: np.ndarray  # by pair of zones: log count of training trips
+    zone_trips: np.ndarray  # training trips by pickup zone, then by drop-off zone
 
     @classmethod
     def fit(cls, trips: Trips) -> "Encoder":
         ends, time_s, pair = geometry.ends(trips), week.seconds(trips["pickup_time"]), zone_pairs(trips)
         ids = _ids(trips, ends, time_s, _is_free_day(time_s))
-        common = np.bincount(ids.ravel(), minlength=_FIRST_IDS[-1]) >= _MIN_CATEGORY_TRIPS
+        counts = np.bincount(ids.ravel(), minlength=_FIRST_IDS[-1])
+        common, zone_trips = counts >= _MIN_CATEGORY_TRIPS, counts[: _FIRST_IDS[2]].reshape(2, -1)
         dates = np.bincount(week.weekday(np.unique(time_s // week.DAY_S) * week.DAY_S), minlength=7)
         common[_FIRST_IDS[2] : _FIRST_IDS[3]] &= dates >= _MIN_DATES_A_WEEKDAY
         detour = np.clip(_log_km(trips["distance_km"]) - _guessed_log_km(np.hypot(*(ends[2:] - ends[:2]))), -1, 1.5)
@@ -72,7 +74,8 @@ class Encoder:
         # In a rare pair, a training trip would mostly be told its own distance.
         usual = np.bincount(pair[measured], detour[measured], _PAIRS) / (count + 2) * (count >= _MIN_PAIR_TRIPS)
         familiarity = np.log(np.maximum(np.bincount(pair, minlength=_PAIRS), _MIN_PAIR_TRIPS)) / 3 - 1
-        return cls((np.cumsum(common) * common).astype(np.int32), *np.array([usual, familiarity], np.float32))
+        tables = (table.astype(np.float32) for table in (usual, familiarity, zone_trips))
+        return cls((np.cumsum(common) * common).astype(np.int32), *tables)
 
     @property
     def category_count(self) -> int:
