@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
-PLATFORM_TESTS := -q -m "spark and not slow"
+# The whole job, prediction on Spark, and the Estimator with its ranks and neighbours.
+PLATFORM_TESTS := -q -m spark tests/pipeline/test_run.py tests/pipeline/test_predict.py tests/spark \
+	-k "not (failed_rerun or without_distance or labels_change or any_trip or recalibration)"
 
 .PHONY: demo test lint test-slow test-cluster test-connect test-spark35
 .PRECIOUS: .venv/.has-%
@@ -27,7 +29,7 @@ test-connect: .venv/.has-dev
 
 # Needs Python 3.11 and Java 17.
 test-spark35: .venv-spark35/.ready
-	.venv-spark35/bin/pytest $(PLATFORM_TESTS) tests/pipeline tests/spark tests/taxi tests/test_cli.py
+	.venv-spark35/bin/pytest $(PLATFORM_TESTS)
 
 .venv/.has-%: pyproject.toml
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv

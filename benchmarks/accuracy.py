@@ -64,6 +64,7 @@ def on_a_later_month(run: Path, later: Path, before: Path | None) -> dict[str, d
         "month-old history": (asked, month_old),
         "no history": (asked, None),
         "no distance": (asked.drop(columns="distance_km"), history),
+        "no distance, nor in the history": (asked.drop(columns="distance_km"), history.drop(columns="distance_km")),
         "no distance, no history": (asked.drop(columns="distance_km"), None),
         "distance 10% short": (asked.assign(distance_km=0.9 * asked.distance_km), history),
         "distance 10% long": (asked.assign(distance_km=1.1 * asked.distance_km), history),

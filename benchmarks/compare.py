@@ -21,7 +21,8 @@ from tripspan.pipeline.scorer import Scorer
 from tripspan.pipeline.workspace import parquet_files
 from tripspan.spark.session import command_session
 from tripspan.storage import Location
-from tripspan.taxi.slices import concat, read_trips
+from tripspan.taxi.slices import read_trips
+from tripspan.taxi.trips import concat
 
 Row = tuple[str, str, str, float]  # work, ours, the peer's, how many times faster
 SCORED_ROWS = 300_000

@@ -54,6 +54,12 @@ def test_knowing_less_gives_wider_intervals_that_still_cover(model, history, met
     assert method != "adaptive" or width["none"] > width["all"]
 
 
+def test_history_without_distances_serves_adaptive_and_not_a_model_of_speeds(model):
+    untimed = MONTH.records.drop(columns="trip_distance")
+    assert coverage(model.predict(ASKED, untimed), durations(LATER)) == pytest.approx(0.9, abs=0.03)
+    pd.testing.assert_frame_equal(*(model.predict(ASKED, given, method="boosting-knn") for given in (untimed, None)))
+
+
 def test_month_old_history_counts_as_none(model):
     next_month = ASKED.assign(**{PICKUP: ASKED[PICKUP] + pd.Timedelta(days=42)})
     pd.testing.assert_frame_equal(model.predict(next_month, MONTH.records), model.predict(next_month))

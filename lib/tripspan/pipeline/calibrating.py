@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
+from tripspan.hashing import uniform
 from tripspan.intervals.bands import Bands
 from tripspan.intervals.calibration import Calibration
 from tripspan.intervals.levels import require_rows, rows_needed
@@ -19,8 +20,8 @@ from tripspan.pipeline.model_store import Part
 from tripspan.pipeline.workspace import Workspace, parquet_files
 from tripspan.storage import Location
 from tripspan.taxi.paper_matrix import NEIGHBOUR_COLUMNS
-from tripspan.taxi.slices import concat, read_trips, write_table
-from tripspan.taxi.trips import Trips
+from tripspan.taxi.slices import read_trips, write_table
+from tripspan.taxi.trips import Trips, concat, select
 
 _MIN_NOISE_ROWS = 10
 
@@ -37,10 +38,11 @@ def _groups(measured: Trips, least_rows: int) -> dict[int, np.ndarray]:
 
 
 def write_knn_inputs(
-    featurizer: Part, model: Part, role: str, kept: list[str], folder: Location, file: Location
+    featurizer: Part, model: Part, role: str, kept: list[str], folder: Location, file: Location, share: float = 1
 ) -> int:
     """What neighbour search and the conformal step read of the trips in one role. Returns how many are whole."""
-    trips = featurizer.value.usable(read_trips(file, role=role))
+    trips = read_trips(file, role=role)
+    trips = featurizer.value.usable(select(trips, uniform(trips["trip_id"], "neighbour") < share))
     if len(trips["trip_id"]):
         columns = KnnRule.inputs(model.value, trips) | {name: trips[name] for name in kept}
         write_table(pa.table(columns | {"group": trips.get("group", trips["situation"])}), folder / file.name)
@@ -113,7 +115,8 @@ class Calibrating:
         jobs = [partial(write, "rank", ["duration_s"], ranked, file) for file in self.files]
         if old is None:
             features = parquet_files(work.folder / "features")
-            jobs += [partial(write, "reference", ["duration_s"], references, file) for file in features]
+            share = settings.training.reference_rows / max(work.earlier["features"]["rows_by_role"]["reference"], 1)
+            jobs += [partial(write, "reference", ["duration_s"], references, file, share) for file in features]
         rows = sum(work.each(lambda job: job(), jobs))
         require_rows(rows, self._levels, False, "trips to rank")
         if old is None:

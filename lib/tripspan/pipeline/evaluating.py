@@ -35,8 +35,11 @@ GROUPINGS = {
 }
 
 
-def _lookup(names: dict[int, str], zone: str) -> Column:
-    return F.array(*(F.lit(names.get(code)) for code in range(zones.ZONE_COUNT + 1)))[F.col(zone).cast("int")]
+def _borough(zone: Column) -> Column:
+    zones_of: dict[str, list[int]] = {}
+    for code, name in zones.boroughs().items():
+        zones_of.setdefault(name, []).append(code)
+    return F.coalesce(*(F.when(zone.cast("int").isin(codes), name) for name, codes in zones_of.items()))
 
 
 def _with_groups(predictions: DataFrame, sample: pd.DataFrame) -> DataFrame:
@@ -57,7 +60,7 @@ def _with_groups(predictions: DataFrame, sample: pd.DataFrame) -> DataFrame:
             "hour": F.hour("pickup_time"),
             "weekday": F.weekday(day),
             "day": day,
-            "borough": _lookup(zones.boroughs(), "pickup_zone"),
+            "borough": _borough(F.col("pickup_zone")),
             "airport": F.coalesce(*airports, F.lit("none")),
             "zone": F.col("pickup_zone"),
         }
@@ -67,7 +70,7 @@ def _with_groups(predictions: DataFrame, sample: pd.DataFrame) -> DataFrame:
 def _frozen(predictions: DataFrame, method: str, levels: tuple[float, ...]) -> dict[str, Any]:
     bounds = [F.col(f"frozen_{name}").alias(name) for level in levels for name in bound_names(level)]
     frozen = predictions.where(F.col("method") == method).select("duration_s", *bounds)
-    return interval_metrics(frozen, "duration_s", None, levels)[0]["levels"]
+    return interval_metrics(frozen, "duration_s", None, levels, medians=False)[0]["levels"]
 
 
 def _sample(predictions: DataFrame, test_rows: int, levels: tuple[float, ...]) -> pd.DataFrame:

@@ -17,10 +17,10 @@ from tripspan.taxi import situations, splits, week
 from tripspan.taxi.features import Featurizer
 from tripspan.taxi.hourly import hourly_sums
 from tripspan.taxi.practice import Practice
-from tripspan.taxi.slices import Slice, concat, read_trips
+from tripspan.taxi.slices import Slice, read_trips
 from tripspan.taxi.splits import Splitter
 from tripspan.taxi.traffic import BUCKET_S
-from tripspan.taxi.trips import SERVICES, Trips, select
+from tripspan.taxi.trips import SERVICES, Trips, concat, select
 
 STATE_ROWS = 300_000  # training trips behind the neighbourhoods, the encoder and the baseline
 MIN_TRAINING_ROWS = 20

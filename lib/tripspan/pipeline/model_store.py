@@ -4,6 +4,7 @@ import hashlib
 import json
 from collections import OrderedDict
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import tripspan
@@ -57,7 +58,7 @@ class Part:
         travels = self.content is not None and len(self.content) <= _TRAVEL_BYTES
         return Part, (self.file, self.checksum, self.content if travels else None)
 
-    @property
+    @cached_property
     def value(self) -> Any:
         if self.checksum not in _decoded:
             import tripspan.pipeline.scorer  # noqa: F401  (registers every class that a model can hold)

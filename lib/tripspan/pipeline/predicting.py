@@ -33,6 +33,7 @@ class History:
     traffic: Traffic
     cohorts: Cohorts
     model: str | None  # the checksum of the model that it was prepared for
+    lacks_speeds: bool = False  # no trip has a distance, though those of the model had
 
     @classmethod
     def of(cls, finished: Trips, context: Context, tracker: Scorer | None, model: str) -> "History":
@@ -41,10 +42,13 @@ class History:
         if context.same_hour or not len(finished["trip_id"]):
             return NO_HISTORY
         traffic, cohort = featurizer.traffic(finished), select(finished, context.in_cohort(finished))
-        if tracker is None or not len(cohort["trip_id"]):
-            return cls(traffic, (), model)
-        cohort |= featurizer.live_features(featurizer.usable(cohort), traffic)
-        return cls(traffic, cohorts_of([tracker.outcomes(cohort)]), model)
+        cohorts: Cohorts = ()
+        if tracker is not None and len(cohort["trip_id"]):
+            cohort |= featurizer.live_features(featurizer.usable(cohort), traffic)
+            cohorts = cohorts_of([tracker.outcomes(cohort)])
+        return cls(
+            traffic, cohorts, model, not (featurizer.gaps & situations.NO_DISTANCE or (traffic.speed >= 0).any())
+        )
 
 
 NO_HISTORY = History(Traffic.none(), (), None)

@@ -11,9 +11,9 @@ from tripspan.storage import Location
 from tripspan.taxi import situations, splits
 from tripspan.taxi.hourly import HourlySums
 from tripspan.taxi.practice import Practice
-from tripspan.taxi.slices import Slice, concat, ended_since, named, read_trips, write_table
+from tripspan.taxi.slices import Slice, ended_since, named, read_trips, write_table
 from tripspan.taxi.splits import Splitter
-from tripspan.taxi.trips import COLUMNS, Trips, select, to_table
+from tripspan.taxi.trips import COLUMNS, Trips, concat, select, to_table
 
 TRAINING_COPIES = 250_000
 CALIBRATION_COPIES = 25_000  # in each situation

@@ -35,6 +35,7 @@ class FeatureSettings(_Section):
 class TrainingSettings(_Section):
     rows: int = Field(ge=100, le=MAX_SAMPLE_ROWS)
     calibration_rows: int = Field(ge=100, le=MAX_SAMPLE_ROWS)
+    reference_rows: int = Field(ge=100)
     where: Literal["auto", "driver", "workers"]
     noise_groups: int = Field(ge=1, le=10_000)
 

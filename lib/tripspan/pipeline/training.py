@@ -18,8 +18,8 @@ from tripspan.pipeline.workspace import Workspace, parquet_files
 from tripspan.storage import Location
 from tripspan.taxi import adaptive
 from tripspan.taxi.paper_matrix import INPUTS, PaperMatrix, PaperModel, as_matrix
-from tripspan.taxi.slices import concat, read_trips
-from tripspan.taxi.trips import SERVICES, Trips, select
+from tripspan.taxi.slices import read_trips
+from tripspan.taxi.trips import SERVICES, Trips, concat, select
 
 
 def require_calibration_rows(settings: Settings, by_role: dict[str, int]) -> None:

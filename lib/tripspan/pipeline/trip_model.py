@@ -102,6 +102,8 @@ class TripModel:
             raise SettingsError(f"`within` is a number of minutes above 0, not {within!r}.")
         levels = self.confidence if confidence is None else parse_levels(confidence)
         prepared = NO_HISTORY if history is None else self.prepare_history(history, span)
+        if prepared.lacks_speeds and not scorer.tracks:  # the paper's models were calibrated on the hour's true speed
+            prepared = NO_HISTORY
         return Predictor(scorer, Question(levels, within and 60 * within), prepared)
 
 

@@ -24,11 +24,13 @@ def interval_metrics(
     levels: Sequence[float],
     by: Sequence[Sequence[str]] = ((),),
     crps_col: str | None = None,
+    medians: bool = True,
 ) -> list[dict[str, Any]]:
     """A dict for each group of each grouping, in order; `[]` groups all rows. SMAPE is a percentage.
 
     `rows` counts the labelled rows. One without bounds is a miss for `coverage`, is counted in `missing_bounds`, and
-    is left out of the widths and the score. Only the first grouping has a `median_width`.
+    is left out of the widths and the score. Only the first grouping has a `median_width`, and only with `medians`,
+    which takes a second pass.
     """
     require_batch(df)
     levels, by = check_levels(levels), list(by) or [()]
@@ -56,7 +58,9 @@ def interval_metrics(
     ]
     totals = finest.groupBy("grouping", *own_keys).agg(*sums)
     first_keys = [keys[name] for name in dict.fromkeys(by[0])]
-    both = totals.unionByName(_median_widths(rows, first_keys, len(levels)), allowMissingColumns=True)
+    both = totals.unionByName(
+        _median_widths(rows.where(F.lit(medians)), first_keys, len(levels)), allowMissingColumns=True
+    )
     found = both.groupBy("grouping", *keys.values()).agg(*sums, *_median_columns(len(levels)))
     collected = found.orderBy("grouping", *keys.values()).limit(MAX_RESULTS + 1).collect()
     if len(collected) > MAX_RESULTS:

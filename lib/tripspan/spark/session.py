@@ -23,12 +23,15 @@ def local_properties(cores: int | None = None) -> dict[str, str]:
     memory_mb = psutil.virtual_memory().total // _MB
     cores = cores or max(1, min(cpu_count(), memory_mb // 1500))
     lines = (files("tripspan.conf") / "spark-defaults.conf").read_text().splitlines()
-    return dict(line.split() for line in lines if line.startswith("spark.")) | {
+    shared = dict(line.split() for line in lines if line.startswith("spark."))
+    # The driver is the executor here. With few cores, the JVM's second compiler takes more time than it saves.
+    java_options = f"{shared['spark.executor.extraJavaOptions']} -XX:+UseParallelGC -XX:TieredStopAtLevel=1"
+    return shared | {
         "spark.master": f"local[{cores},3]",  # a task whose worker dies is tried again
         "spark.driver.memory": f"{max(1024, min(512 * cores, memory_mb // 4))}m",
         "spark.driver.host": "127.0.0.1",
         "spark.driver.bindAddress": "127.0.0.1",
-        "spark.driver.extraJavaOptions": "-XX:+UseParallelGC -XX:TieredStopAtLevel=1",
+        "spark.driver.extraJavaOptions": java_options,
         "spark.sql.shuffle.partitions": str(2 * cores),
         "spark.ui.enabled": "false",
         "spark.ui.showConsoleProgress": "false",

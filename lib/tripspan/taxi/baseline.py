@@ -8,7 +8,8 @@ from tripspan.hashing import uniform
 from tripspan.models.perceptron import Examples, Perceptron, Schedule, train
 from tripspan.saving import saved
 from tripspan.taxi.encoding import Encoder
-from tripspan.taxi.trips import Trips, select
+from tripspan.taxi.situations import COARSE_PLACES, NO_DISTANCE, with_gaps
+from tripspan.taxi.trips import Trips, concat, select
 
 _MAX_STEPS, _EPOCHS, _BATCH_ROWS = 1_200, 12, 256
 _HUBER_WIDTH = 0.3
@@ -23,6 +24,12 @@ def _examples(encoder: Encoder, trips: Trips) -> Examples:
 
 def _second_fold(trips: Trips) -> np.ndarray:
     return uniform(trips["trip_id"], "fold") >= 0.5
+
+
+def _with_some_gaps(trips: Trips) -> Trips:
+    """A user's history may lack distances or coordinates too, and must still be judged fairly."""
+    gaps = np.array([NO_DISTANCE, COARSE_PLACES, 0])[np.searchsorted([0.1, 0.2], uniform(trips["trip_id"], "gaps"))]
+    return concat([with_gaps(select(trips, gaps == gap), gap) for gap in np.unique(gaps)])
 
 
 def _huber_gradient(outputs: np.ndarray, target: np.ndarray) -> np.ndarray:
@@ -43,6 +50,7 @@ class Baseline:
             schedule = Schedule((48, 32), 4, steps, _BATCH_ROWS, learning_rate=8e-3)
             return train(examples, lambda _: fold, encoder.category_count, 1, _huber_gradient, schedule, seed)
 
+        trips = _with_some_gaps(trips)
         examples, second = _examples(encoder, trips), _second_fold(trips)
         examples = replace(examples, numbers=np.ascontiguousarray(examples.numbers))  # batches pick rows
         return cls((fit_on(np.flatnonzero(second)), fit_on(np.flatnonzero(~second))))

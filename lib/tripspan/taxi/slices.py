@@ -62,10 +62,6 @@ def read_trips(file: Location, columns: Sequence[str] | None = None, role: str |
         return to_arrays(parquet.read(wanted, use_threads=False).filter(chosen))
 
 
-def concat(parts: Sequence[Trips]) -> Trips:
-    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-
-
 def ended_since(folder: Location, earlier: Sequence[Slice], since_s: int, longest_s: float) -> list[Trips]:
     """The trips of these slices that ended at `since_s` or later."""
     found = []

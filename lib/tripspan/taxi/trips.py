@@ -1,5 +1,7 @@
 """The columns of trips/, as NumPy arrays and as an Arrow table."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -58,6 +60,10 @@ def time_order(trips: Trips) -> np.ndarray:
 
 def select(trips: Trips, rows: np.ndarray) -> Trips:
     return {name: column[rows] for name, column in trips.items()}
+
+
+def concat(parts: Sequence[Trips]) -> Trips:
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
 
 def service_codes(names: pa.ChunkedArray) -> np.ndarray:
