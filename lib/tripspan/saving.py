@@ -24,6 +24,8 @@ def saved(tag: str) -> Callable[[type[T]], type[T]]:
     """
 
     def register(cls: type[T]) -> type[T]:
+        if _CLASSES.get(tag, cls).__module__ != cls.__module__:
+            raise TypeError(f"The tag {tag!r} already belongs to {_CLASSES[tag]}.")
         _CLASSES[tag], _TAGS[cls] = cls, tag
         return cls
 

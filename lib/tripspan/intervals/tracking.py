@@ -5,6 +5,7 @@ Its recent distribution, pulled toward uniform, maps a promised probability to t
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from statistics import NormalDist
 
 import numpy as np
@@ -28,11 +29,15 @@ class Tally:
         np.add.at(counts, (row, np.searchsorted(EDGES[1:-1], probability)), 1)
         return cls(periods, counts)
 
+    @cached_property
+    def _running(self) -> np.ndarray:
+        return np.pad(self.counts, ((1, 0), (1, 0))).cumsum(axis=0).cumsum(axis=1)
+
     def window(self, end: np.ndarray, length: int) -> "Tracked":
         """For each row, the outcomes of the `length` periods before its `end`."""
         ends, row = np.unique(end, return_inverse=True)
-        running = np.pad(self.counts, ((1, 0), (1, 0))).cumsum(axis=0).cumsum(axis=1)
-        recent = running[np.searchsorted(self.periods, ends)] - running[np.searchsorted(self.periods, ends - length)]
+        before, until = self._running[self.periods.searchsorted([ends - length, ends])]
+        recent = until - before
         return Tracked((recent + PRIOR_ROWS * EDGES) / (recent[:, -1:] + PRIOR_ROWS), row)
 
 

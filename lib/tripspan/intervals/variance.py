@@ -44,7 +44,7 @@ class VarianceOptions(CommonOptions):
         return found, finite(prediction, variance) & (variance >= 0)
 
 
-@saved("variance_rule")
+@saved("variance_plus_noise")
 @dataclass(frozen=True, eq=False)
 class VarianceRule:
     options: VarianceOptions

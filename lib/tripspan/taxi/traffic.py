@@ -43,7 +43,7 @@ def _keys_by_pair() -> np.ndarray:
         across, up = (along / size).astype(np.intp)
         kinds.append((across * (up.max() + 1) + up) * 4 + geometry.heading(*move))
     firsts = np.cumsum([0, *(kind.max() + 1 for kind in kinds[:-1])])
-    return np.concatenate([kind + first for kind, first in zip(kinds, firsts, strict=True)]).astype(np.int16)
+    return np.concatenate([kind + first for kind, first in zip(kinds, firsts, strict=True)]).astype(np.int16, "C")
 
 
 def zone_pairs(trips: Trips) -> np.ndarray:
@@ -106,9 +106,9 @@ class Traffic:
     def _features_of_day(self, pair: np.ndarray, end: np.ndarray) -> np.ndarray:
         keys = _keys_by_pair().take(pair, axis=1)
         # Only keys that are asked for get a column; the rest share column 0.
-        asked = np.zeros(np.iinfo(keys.dtype).max, bool)
-        asked[keys] = True
-        column, width = np.cumsum(asked) * asked, int(asked.sum()) + 1
+        asked, column = np.flatnonzero(np.bincount(keys.ravel())), np.zeros(np.iinfo(keys.dtype).max, np.int32)
+        width = len(asked) + 1
+        column[asked] = np.arange(1, width)
         first, last = end.min() - WINDOWS[-1], end.max()
         recent = self[slice(*self.bucket.searchsorted([first, last]))]
         # A count and a sum share one integer, which halves the passes over the table.
