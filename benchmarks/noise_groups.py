@@ -7,9 +7,9 @@ import sys
 
 import numpy as np
 import pandas as pd
-from accuracy import LEVEL, figures
 
 import tripspan
+from accuracy import LEVEL, figures
 from tripspan.intervals.noise import InherentNoise, normal_bounds
 from tripspan.pipeline.methods import METHODS
 from tripspan.pipeline.workspace import parquet_files
@@ -25,7 +25,10 @@ def main(run: str) -> None:
     found = {}
     for method in (name for name in saved.methods if METHODS[name].rule == "noise"):
         model = saved.parts[f"models/{METHODS[method].model}"].value
-        known, (prediction, variance) = model.predict(model.columns(held_out)), model.predict_with_variance(model.columns(test))
+        known, (prediction, variance) = (
+            model.predict(model.columns(held_out)),
+            model.predict_with_variance(model.columns(test)),
+        )
         for groups in (1, 10):
             noise = InherentNoise.fit(known, held_out["duration_s"], groups)
             lower, upper = normal_bounds(prediction, variance + noise.variance(prediction), LEVEL)

@@ -50,7 +50,9 @@ def test_single_stages_carry_their_settings_forward_to_a_report(spark, tmp_path,
 
     (tmp_path / "sunday.csv").write_text("pickup_time,pickup_zone,dropoff_zone\n2024-05-05 08:00,161,132\n")
     main(["predict", out, str(tmp_path / "sunday.csv"), "--out", str(tmp_path / "bounds.csv")])
-    assert pd.read_csv(tmp_path / "bounds.csv").reason.tolist() == ["the model has seen no Sundays"]
+    assert (
+        (tmp_path / "bounds.csv").read_text().endswith("\n2024-05-05 08:00,161,132,,,,the model has seen no Sundays\n")
+    )
 
 
 def test_mistakes_are_refused_in_one_line_and_leave_nothing_behind(tmp_path):

@@ -22,7 +22,7 @@ def test_cleaning_leaves_the_sound_trips():
 
 
 def test_rush_hours_are_slower_and_less_certain():
-    workdays = MONTH.truth[MONTH.truth[PICKUP].dt.weekday < 5]
+    workdays = MONTH.truth[MONTH.truth[PICKUP].dt.day_of_week < 5]
     by_hour = workdays.assign(pace=workdays.median_s / workdays.trip_distance**0.7).groupby(workdays[PICKUP].dt.hour)
     assert by_hour.pace.mean()[17] > 1.5 * by_hour.pace.mean()[3]
     assert by_hour.spread.mean()[17] > 1.2 * by_hour.spread.mean()[3]

@@ -70,7 +70,11 @@ def _write_csv(tables: Iterator[pa.Table], file: Location) -> None:
         for number, table in enumerate(tables):
             names = _inert(pa.array(table.column_names)).to_pylist()
             safe = pa.table([_inert(column) for column in table.columns], names=names)
-            pacsv.write_csv(safe, stream, pacsv.WriteOptions(include_header=number == 0))
+            # Arrow quotes all text or none, and a text file's numbers are text here: quote only if a cell needs it.
+            texts = (column for column in safe.columns if pa.types.is_string(column.type))
+            plain = not any(pc.any(pc.match_substring_regex(text, '[",\r\n]')).as_py() for text in texts)
+            options = pacsv.WriteOptions(include_header=number == 0, quoting_style="none" if plain else "needed")
+            pacsv.write_csv(safe, stream, options)
 
 
 def _write_parquet(tables: Iterator[pa.Table], file: Location) -> None:
