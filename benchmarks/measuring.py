@@ -29,7 +29,9 @@ def process_cost(*command: Any, cores: Sequence[int] | None = None) -> Cost:
         process.cpu_affinity(list(cores))
     while process.poll() is None:
         with suppress(psutil.Error):
-            peak = max(peak, sum(each.memory_info().rss for each in (process, *process.children(recursive=True))))
+            # Hadoop starts `chmod` for each file, and for a moment that child shares the JVM's memory: count it once.
+            sizes = {each.memory_info().rss for each in (process, *process.children(recursive=True))}
+            peak = max(peak, sum(sizes))
         time.sleep(0.05 if time.perf_counter() - started < 5 else 0.25)
     if process.returncode:
         raise SystemExit(f"{command} failed.")
