@@ -7,6 +7,7 @@ import argparse
 import sys
 import tempfile
 from collections.abc import Iterator
+from itertools import cycle
 from pathlib import Path
 
 import pandas as pd
@@ -68,8 +69,13 @@ def scoring(month: Path, run: Path) -> Iterator[Row]:
     known = ["pickup_time", "pickup_lon", "pickup_lat", "dropoff_lon", "dropoff_lat", "distance_km"]
     trip, history = trips[known].tail(1), model.prepare_history(trips)
     theirs = call_seconds(lambda: peer.predict_interval(x[:1]), 500)
-    for label, given in (("no history", None), ("prepared history", history)):
-        ours = call_seconds(lambda given=given: model.predict(trip, given), 500)
+    moments = cycle([trip, trip.assign(pickup_time=trip.pickup_time - pd.Timedelta(minutes=5))])
+    for label, ask in {
+        "no history": lambda: model.predict(trip),
+        "prepared history": lambda: model.predict(trip, history),
+        "the first in its five minutes": lambda: model.predict(next(moments), history),
+    }.items():
+        ours = call_seconds(ask, 500)
         yield (
             f"one raw trip, {label}, against MAPIE's ready row",
             f"{1e3 * ours:.2f} ms",

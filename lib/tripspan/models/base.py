@@ -1,15 +1,19 @@
 """What every model is given, and what it offers."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Protocol, runtime_checkable
+from typing import Protocol, TypeVar, runtime_checkable
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from tripspan.errors import InputError, TooFewRowsError
 from tripspan.saving import saved
 
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 MeanAndVariance = tuple[np.ndarray, np.ndarray]
 
 # More rows than this would not change where training stops.
@@ -49,6 +53,14 @@ def allowed_threads() -> int:
     from joblib import cpu_count
 
     return int(os.environ.get("OMP_NUM_THREADS") or cpu_count())
+
+
+def in_threads(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    """An item to a core, which beats BLAS's own threads on small matrices. `work` must release the interpreter lock."""
+    if len(items) < 2:
+        return list(map(work, items))
+    with threadpool_limits(1, "blas"), ThreadPoolExecutor(allowed_threads()) as pool:
+        return list(pool.map(work, items))
 
 
 def random_numbers(seed: int, *purpose: int) -> np.random.Generator:

@@ -1,7 +1,6 @@
 """The models by name, each as jobs that can run anywhere and a last step that joins their results."""
 
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from importlib.util import find_spec
@@ -10,7 +9,7 @@ from typing import Any
 from threadpoolctl import threadpool_limits
 
 from tripspan.errors import SettingsError
-from tripspan.models.base import Model, TrainingData, allowed_threads
+from tripspan.models.base import Model, TrainingData, in_threads
 from tripspan.models.boosting import fit_boosting
 from tripspan.models.bootstrap import Bootstrap, fit_member
 from tripspan.models.forest import fit_part, forest_parts, join_forest
@@ -103,5 +102,5 @@ def run_in_threads(jobs: list[Job], data: TrainingData) -> list[Any]:
     # SciPy brings a BLAS of its own, which must be loaded before it can be limited.
     import scipy.linalg  # noqa: F401
 
-    with threadpool_limits(1, "blas"), ThreadPoolExecutor(allowed_threads()) as pool:
-        return list(pool.map(lambda job: job(data), jobs))
+    with threadpool_limits(1, "blas"):  # for a lone job too, so that it rounds as it would on a worker
+        return in_threads(lambda job: job(data), jobs)

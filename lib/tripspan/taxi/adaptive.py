@@ -7,6 +7,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
 from tripspan.intervals.quantile_function import PROBABILITIES
+from tripspan.models.base import in_threads
 from tripspan.models.perceptron import Examples, Perceptron, Schedule
 from tripspan.models.quantile_network import predict_quantiles, train_member
 from tripspan.saving import saved
@@ -93,11 +94,14 @@ class AdaptiveModel:
     def log_quantiles(self, features: Trips) -> np.ndarray:
         """Each trip's log duration at each of PROBABILITIES, before calibration."""
         found = np.empty((len(features["situation"]), len(PROBABILITIES)), np.float32)
-        for rows in _chunks(features):
+
+        def fill(rows: slice) -> None:
             encoded = _encode(self.encoder, features, rows)
             from_zone, to_zone = self.encoder.zone_trips
             seen = np.minimum(from_zone[features["pickup_zone"][rows]], to_zone[features["dropoff_zone"][rows]])
             doubt = _UNSEEN_DOUBT / (1 + seen / _TRIPS_THAT_HALVE_DOUBT)
             quantiles = predict_quantiles(self.members, encoded.numbers.T, encoded.categories, doubt)
             found[rows] = quantiles + encoded.rough_log_s[:, None]
+
+        in_threads(fill, _chunks(features))
         return found

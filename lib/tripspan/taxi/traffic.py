@@ -6,9 +6,10 @@ a figure is the same whichever other trips are computed along with it.
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from tripspan.hashing import hash_columns, uniform
 from tripspan.taxi import geometry, week, zones
@@ -44,6 +45,15 @@ def _keys_by_pair() -> np.ndarray:
         kinds.append((across * (up.max() + 1) + up) * 4 + geometry.heading(*move))
     firsts = np.cumsum([0, *(kind.max() + 1 for kind in kinds[:-1])])
     return np.concatenate([kind + first for kind, first in zip(kinds, firsts, strict=True)]).astype(np.int16, "C")
+
+
+def _distinct(keys: np.ndarray) -> np.ndarray:
+    return np.flatnonzero(np.bincount(keys.ravel()))
+
+
+@cache
+def _every_key() -> np.ndarray:
+    return _distinct(_keys_by_pair())
 
 
 def zone_pairs(trips: Trips) -> np.ndarray:
@@ -85,13 +95,17 @@ class Traffic:
     def thinned(self, share: float) -> "Traffic":
         return self[uniform(hash_columns(self.bucket, self.pair, self.speed), "thin") < share]
 
+    def _before(self, buckets: ArrayLike) -> np.ndarray:
+        # Given wider integers, NumPy would first convert the whole history to them.
+        return self.bucket.searchsorted(np.asarray(buckets, self.bucket.dtype))
+
     def counts(self, end: np.ndarray) -> np.ndarray:
         """For each of WINDOWS, the trips that ended in it, up to but not including the bucket `end`."""
-        return self.bucket.searchsorted(end) - self.bucket.searchsorted([end - size for size in WINDOWS])
+        return self._before(end) - self._before([end - size for size in WINDOWS])
 
     def last_hour(self, end: np.ndarray) -> np.ndarray:
         """Three rows: the trips of the hour before each `end`, those of them with a speed, and their speeds' sum."""
-        first, last = self.bucket.searchsorted([end - HOUR_BUCKETS, end])
+        first, last = self._before([end - HOUR_BUCKETS, end])
         speed = self.speed[first.min() : last.max()]
         running = np.pad(np.cumsum([speed >= 0, np.maximum(speed, 0)], axis=1, dtype=np.int64), ((0, 0), (1, 0)))
         return np.array([last - first, *(running[:, last - first.min()] - running[:, first - first.min()])])
@@ -103,21 +117,35 @@ class Traffic:
             found[:, :, rows] = self._features_of_day(pair[rows], end[rows])
         return found.reshape(len(COLUMNS), -1)
 
-    def _features_of_day(self, pair: np.ndarray, end: np.ndarray) -> np.ndarray:
-        keys = _keys_by_pair().take(pair, axis=1)
-        # Only keys that are asked for get a column; the rest share column 0.
-        asked, column = np.flatnonzero(np.bincount(keys.ravel())), np.zeros(np.iinfo(keys.dtype).max, np.int32)
-        width = len(asked) + 1
+    def _running_sums(self, asked: np.ndarray, first: int, last: int) -> tuple[np.ndarray, np.ndarray]:
+        """A table of running sums from bucket `first`, and each key's column in it. Keys not `asked` share column 0."""
+        column, width = np.zeros(np.iinfo(np.int16).max, np.int32), len(asked) + 1
         column[asked] = np.arange(1, width)
-        first, last = end.min() - WINDOWS[-1], end.max()
-        recent = self[slice(*self.bucket.searchsorted([first, last]))]
+        recent = self[slice(*self._before([first, last]))]
         # A count and a sum share one integer, which halves the passes over the table.
         running = np.zeros((last - first + 1) * width, np.int64)
         entries, row = recent.slowness.astype(np.int64) + (1 << _COUNT_SHIFT), (recent.bucket - first + 1) * width
         for by_pair in _keys_by_pair():
             np.add.at(running, row + column[by_pair[recent.pair]], entries)
-        running = running.reshape(-1, width).cumsum(axis=0).ravel()
+        return running.reshape(-1, width).cumsum(axis=0), column
 
+    @cached_property
+    def _latest(self) -> dict[int, tuple[np.ndarray, np.ndarray]]:
+        return {}
+
+    def _sums_for(self, keys: np.ndarray, first: int, last: int) -> tuple[np.ndarray, np.ndarray]:
+        if last - first > WINDOWS[-1]:
+            return self._running_sums(_distinct(keys), first, last)
+        # A service asks about many trips in the same five minutes, so their table has every key, and is kept.
+        if (sums := self._latest.get(last)) is None:
+            self._latest.clear()
+            sums = self._latest[last] = self._running_sums(_every_key(), first, last)
+        return sums
+
+    def _features_of_day(self, pair: np.ndarray, end: np.ndarray) -> np.ndarray:
+        keys, first = _keys_by_pair().take(pair, axis=1), int(end.min()) - WINDOWS[-1]
+        table, column = self._sums_for(keys, first, int(end.max()))
+        running, width = table.ravel(), table.shape[1]
         found = np.zeros((len(PLACES) + 1, len(WINDOWS), len(pair)), np.float32)
         places = [(place, count) for place, count in enumerate(PLACES.values()) for _ in range(count)]
         for key, (place, points) in zip(keys, places, strict=True):
