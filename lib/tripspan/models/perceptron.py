@@ -6,6 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from tripspan.models.base import blocks
 from tripspan.saving import saved
 
 # Small enough that a chunk's activations stay in the processor's cache.
@@ -65,8 +66,7 @@ class Perceptron:
 
     def predict(self, numbers: np.ndarray, categories: np.ndarray) -> np.ndarray:
         outputs = np.empty((len(numbers), len(self.biases[-1])), np.float32)
-        for start in range(0, len(numbers), _CHUNK_ROWS):
-            rows = slice(start, start + _CHUNK_ROWS)
+        for rows in blocks(len(numbers), _CHUNK_ROWS):
             outputs[rows] = self.activations(numbers[rows], categories[rows])[-1]
         return outputs
 

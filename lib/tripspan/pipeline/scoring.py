@@ -10,12 +10,16 @@ from tripspan.pipeline.featurizing import slices_of
 from tripspan.pipeline.folder import Manifest
 from tripspan.pipeline.interval_rules import KnnRule, Question
 from tripspan.pipeline.model_store import Part, open_parts
-from tripspan.pipeline.scorer import Cohorts, Scorer, cohorts_of
+from tripspan.pipeline.scorer import Cohorts, Outcomes, Scorer, cohorts_of
 from tripspan.pipeline.workspace import Workspace, parquet_files
 from tripspan.storage import Location
 from tripspan.taxi.slices import named, read_trips, write_table
 
 KEPT = ["trip_id", "pickup_time", "pickup_zone", "dropoff_zone", "duration_s"]
+
+
+def _outcomes(scorer: Scorer, file: Location) -> Outcomes:
+    return scorer.outcomes(read_trips(file, role="test"))
 
 
 def _score_file(
@@ -68,6 +72,6 @@ def score(work: Workspace) -> Manifest:
             continue
         cohorts: Cohorts = ()
         if by_time and scorer.tracks:
-            cohorts = cohorts_of(work.each(lambda file, s=scorer: s.outcomes(read_trips(file, role="test")), files))  # type: ignore[misc]
+            cohorts = cohorts_of(work.each(partial(_outcomes, scorer), files))
         work.each(partial(_score_file, scorer, method, question, cohorts, out), files)
     return {"test_rows": test_rows, "tracked": ["adaptive"] if question.frozen_too else []}

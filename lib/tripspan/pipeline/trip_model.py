@@ -157,7 +157,7 @@ def _finished_trips(history: Any, rules: Rules) -> Trips:
 def _predict_in_spark(predictor: Predictor, trips: "DataFrame", rules: Rules) -> "DataFrame":
     from pyspark.sql import functions as F
 
-    from tripspan.spark.columns import spare_name
+    from tripspan.spark.columns import by_position, spare_name
     from tripspan.spark.tasks import task_threads
 
     names, result = tuple(trips.columns), spare_name(trips, "answer")
@@ -169,7 +169,7 @@ def _predict_in_spark(predictor: Predictor, trips: "DataFrame", rules: Rules) ->
                 yield _as_frame(predictor, _read_frame(frame, rules, names), frame.index)
 
     schema = ", ".join([*(f"{name} double" for name in predictor.number_columns), "reason string"])
-    row = F.struct(*(column.alias(f"_{at}") for at, column in enumerate(_trip_columns(trips, False, _TRIPS))))
+    row = by_position(_trip_columns(trips, False, _TRIPS))
     answered = trips.withColumn(result, F.pandas_udf(predict, schema)(row))  # type: ignore[call-overload]
     return answered.withColumns({name: F.col(result)[name] for name in (*predictor.number_columns, "reason")}).drop(
         result

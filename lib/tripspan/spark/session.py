@@ -18,10 +18,10 @@ _PLATFORM_VARIABLES = ("DATABRICKS_RUNTIME_VERSION", "SPARK_REMOTE")
 _MB = 2**20
 
 
-def local_properties(cores: int | None = None) -> dict[str, str]:
+def local_properties() -> dict[str, str]:
     """Python workers do the heavy work, so the JVM gets a small share of the memory."""
     memory_mb = psutil.virtual_memory().total // _MB
-    cores = cores or max(1, min(cpu_count(), memory_mb // 1500))
+    cores = max(1, min(cpu_count(), memory_mb // 1500))
     lines = (files("tripspan.conf") / "spark-defaults.conf").read_text().splitlines()
     shared = dict(line.split() for line in lines if line.startswith("spark."))
     # The driver is the executor here. With few cores, the JVM's second compiler takes more time than it saves.

@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
 from tripspan.intervals.quantile_function import PROBABILITIES
-from tripspan.models.base import in_threads
+from tripspan.models.base import blocks, in_threads
 from tripspan.models.perceptron import Examples, Perceptron, Schedule
 from tripspan.models.quantile_network import predict_quantiles, train_member
 from tripspan.saving import saved
@@ -52,7 +52,7 @@ def _encode(encoder: Encoder, features: Trips, rows: slice) -> Encoded:
 
 
 def _chunks(features: Trips) -> list[slice]:
-    return [slice(start, start + _CHUNK_ROWS) for start in range(0, len(features["situation"]), _CHUNK_ROWS)]
+    return blocks(len(features["situation"]), _CHUNK_ROWS)
 
 
 def _examples(encoder: Encoder, features: Trips, rows: slice) -> Examples:
