@@ -2,10 +2,11 @@
 
 import numpy as np
 import pandas as pd
+from scipy.signal import lfilter
 
 CASES = {
     "plain": {},
-    "two-tailed, limited": {"two_tailed": True, "floor": 0, "ceiling": 25, "percentiles": [5, 50, 95]},
+    "two-tailed, limited": {"two_tailed": True, "floor": 0, "ceiling": 32, "percentiles": [5, 50, 95]},
     "spread, groups": {"spread_col": "spread", "group_col": "city"},
     "neighbours, groups": {"difficulty_cols": ["a", "b"], "group_col": "city", "min_group_rows": 20},
     "quantiles": {"quantile_cols": ["q_low", "q_high"]},
@@ -40,3 +41,10 @@ def draw(rows, seed=0):
             "label": prediction + spread * (random.gamma(3, 0.5, rows) - 1),
         }
     )
+
+
+def drifting(rows, seed=0):
+    """Hourly rows whose five features and noise each keep 99% of their last value."""
+    *features, noise = lfilter([0.14], [1, -0.99], np.random.default_rng(seed).normal(size=(6, rows + 500)))[:, 500:]
+    times = np.datetime64("2024-01-01", "ns") + np.arange(rows).astype("m8[h]")
+    return pd.DataFrame(dict(zip("abcde", features, strict=True)) | {"at": times, "label": features[0] + noise})

@@ -7,11 +7,14 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import sparse
 from sklearn.base import clone
 from sklearn.dummy import DummyRegressor
 from sklearn.exceptions import NotFittedError
-from sklearn.linear_model import LinearRegression
-from sklearn.model_selection import GridSearchCV, ShuffleSplit
+from sklearn.linear_model import LinearRegression, Ridge
+from sklearn.model_selection import GridSearchCV, GroupKFold, ShuffleSplit
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -135,3 +138,82 @@ def test_on_public_data_every_option_covers_and_has_the_bounds_of_its_peer():
     assert (found[~grouped].equal.dropna() == 1).all()
     assert (found[grouped].equal >= 0.5).all()
     assert (found[grouped].width <= found[grouped].peer_width + 1e-9).all()
+
+
+def test_training_rows_are_refused_for_calibration_and_left_out_of_an_update():
+    wrapper = ConformalRegressor(KNeighborsRegressor(1)).fit(X, OLD.label)
+    for rows, labels in [(X, OLD.label), (X[["b", "a"]][:400], OLD.label[:400])]:
+        with pytest.raises(InputError, match=r"trained on about 7\d% of these rows.*`fit\(X, y\)` alone"):
+            wrapper.conformalize(rows, labels)
+    other = draw(2_000, 2)
+    verdict = wrapper.update(pd.concat([X, other[["a", "b"]]]), pd.concat([OLD.label, other.label]))
+    assert (verdict.rows, verdict.drifted, wrapper.calibration_.rows) == (2_000, False, 2_750)
+    assert hits(wrapper.predict_interval(NEW_X)).mean() == pytest.approx(0.9, abs=0.02)
+    wrapper.conformalize(NEW_X, NEW.label)
+
+
+def test_new_rows_that_equal_training_rows_by_chance_are_not_refused():
+    wrapper = ConformalRegressor(LinearRegression()).fit(X.round(1), OLD.label.round())
+    assert wrapper.conformalize(NEW_X.round(1), NEW.label.round()).calibration_.rows == len(NEW)
+
+
+@pytest.mark.parametrize("two_tailed", [False, True])
+@given(st.lists(st.floats(-1e6, 1e6), min_size=1, max_size=3), st.floats(-1e6, 1e6), st.floats(1e-3, 1e3))
+def test_cv_plus_holds_tied_labels(two_tailed, values, prediction, spread):
+    y, model = np.tile(values, 30), DummyRegressor(strategy="constant", constant=prediction)
+    rows, spreads = np.zeros((len(y), 1)), np.full(len(y), spread)
+    wrapper = ConformalRegressor(model, cv=3, two_tailed=two_tailed, shuffle=True).fit(rows, y, spread=spreads)
+    bounds = wrapper.predict_interval(rows, spread=spreads)
+    assert ((bounds.lower_90 <= y) & (y <= bounds.upper_90)).all()
+
+
+def test_cv_plus_gives_small_groups_nested_bounds_of_their_own():
+    scale = np.repeat([1.0, 100.0], 15)
+    y = scale * np.linspace(-1, 1, 30)[np.random.default_rng(0).permutation(30)]
+    wrapper = ConformalRegressor(DummyRegressor(strategy="constant", constant=0), cv=3, confidence=[0.9, 0.95])
+    bounds = wrapper.fit(np.zeros((30, 1)), y, groups=scale).predict_interval(np.zeros((2, 1)), groups=[1, 100])
+    assert bounds.upper_90.tolist() == pytest.approx([abs(y[:15]).max(), abs(y[15:]).max()])
+    assert bounds.upper_95.tolist() == pytest.approx([abs(y).max()] * 2)
+
+
+def test_a_splitter_gets_its_groups_and_the_estimator_its_fit_parameters():
+    site, weight = np.arange(len(X)) % 50, (OLD.label > OLD.prediction).to_numpy(float)
+    cross = ConformalRegressor(LinearRegression(), cv=GroupKFold(5)).fit(
+        X, OLD.label, groups=site, sample_weight=weight
+    )
+    trained, _ = next(GroupKFold(5).split(X, groups=site))
+    expected = LinearRegression().fit(X.iloc[trained], OLD.label[trained], sample_weight=weight[trained])
+    np.testing.assert_allclose(cross.estimators_[0].coef_, expected.coef_)
+    pd.testing.assert_frame_equal(cross.predict_interval(X[:9]), cross.predict_interval(X[:9], groups=site[:9]))
+    split = ConformalRegressor(DummyRegressor()).fit(X, OLD.label, sample_weight=list(weight))
+    assert split.predict(X[:1])[0] == pytest.approx(OLD.label[weight > 0].mean(), abs=0.2)
+
+
+class ByPosition(LinearRegression):
+    """Pays no heed to the columns' names, as LightGBM does not."""
+
+    def fit(self, X, y):
+        return super().fit(np.asarray(X), y)
+
+    def predict(self, X):
+        return super().predict(np.asarray(X))
+
+
+def test_columns_go_by_name_whatever_their_order():
+    wrapper = ConformalRegressor(ByPosition(), difficulty_cols="all").fit(X, OLD.label)
+    pd.testing.assert_frame_equal(wrapper.predict_interval(NEW_X[["b", "a"]]), wrapper.predict_interval(NEW_X))
+    with pytest.raises(InputError, match="had a column 'b'"):
+        wrapper.predict_interval(NEW_X.rename(columns={"b": "c"}))
+
+
+@pytest.mark.parametrize("extra_columns", [0, 1_000])
+def test_a_sparse_matrix_gives_difficulties(extra_columns):
+    def encoded(rows):
+        flags = sparse.csr_matrix(np.column_stack([rows.city == "y", rows.a > 0.5, rows.b]))
+        return sparse.hstack([flags, sparse.csr_matrix((len(rows), extra_columns))])
+
+    wrapper = ConformalRegressor(Ridge(), difficulty_cols="all").fit(encoded(OLD), OLD.label)
+    bounds = wrapper.predict_interval(encoded(NEW)).set_index(NEW.index)
+    width = (bounds.upper_90 - bounds.lower_90).groupby(NEW.city == "y").mean()
+    assert hits(bounds).mean() == pytest.approx(0.9, abs=0.035)
+    assert width[True] > 1.5 * width[False]

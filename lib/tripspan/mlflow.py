@@ -101,7 +101,7 @@ class _Pyfunc:
 def _load_pyfunc(path: str) -> _Pyfunc:
     """MLflow calls this, by name. It needs no Spark."""
     data = Location.of(path)
-    return _Pyfunc(TripModel(data) if data.name == _TAXI else load_stage(data, Calibration)[0])
+    return _Pyfunc(TripModel(data) if data.name == _TAXI else load_stage(data, Calibration).state)
 
 
 def _signature(pyfunc: _Pyfunc, example: pd.DataFrame) -> ModelSignature:

@@ -1,27 +1,37 @@
 """Conformal intervals around any scikit-learn regressor, without Spark."""
 
 import warnings
-from collections.abc import Sequence
-from numbers import Real
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, RegressorMixin, clone
 from sklearn.model_selection import KFold, check_cv, train_test_split
-from sklearn.utils import _safe_indexing, indexable
+from sklearn.utils import indexable
+from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from tripspan.errors import InputError, SettingsError
-from tripspan.intervals import conformal, drift
+from tripspan.feature_table import FeatureTable, has_sorted_column, take, take_parameters
+from tripspan.intervals import conformal, drift, seen
 from tripspan.intervals.calibration import Calibration
-from tripspan.intervals.columns import numbers
+from tripspan.intervals.columns import numbers, times
 from tripspan.intervals.cv_plus import CrossScores
 from tripspan.intervals.levels import check_levels
 from tripspan.intervals.neighbours import NeighbourOptions
-from tripspan.intervals.options import IntervalOptions, as_tuple
+from tripspan.intervals.options import IntervalOptions
+from tripspan.intervals.ranks import OrderStatistics
+from tripspan.intervals.time_order import HeldOut, correlate, hold_out, is_late
 
 __all__ = ["ConformalRegressor", "NeighbourOptions"]
+
+# Where the rows' order matters and no time is given, neighbours and ranked rows take turns in this many stretches.
+_STRETCHES = 4
+
+# Trains the estimators on some rows.
+Train = Callable[[np.ndarray], list[Any]]
 
 
 class ConformalRegressor(RegressorMixin, BaseEstimator):
@@ -30,10 +40,15 @@ class ConformalRegressor(RegressorMixin, BaseEstimator):
     `estimator` is a regressor, or a pair of them for a low and a high quantile. `difficulty_cols` are names or
     positions of columns of X, or "all". With `cv`, a number of folds or a splitter, `fit` runs CV+ and holds nothing
     out. The keywords `groups`, `spread` and `weights` give a value for each row, and once used are always needed.
+
+    With `time_col` or an index of times, `fit` holds out the latest rows. `shuffle=False` says that the rows are in
+    time order, and `shuffle=True` that their order means nothing. By default, the errors tell which it is.
     """
 
     estimators_: list[Any]
     calibration_: Calibration | CrossScores
+    features_: FeatureTable
+    seen_in_training_: seen.SeenRows
 
     def __init__(
         self,
@@ -41,63 +56,81 @@ class ConformalRegressor(RegressorMixin, BaseEstimator):
         *,
         confidence: float | Sequence[float] = 0.9,
         difficulty_cols: Sequence[str | int] | str | None = None,
+        time_col: str | int | None = None,
         two_tailed: bool = False,
         floor: float | None = None,
         ceiling: float | None = None,
         neighbours: NeighbourOptions | None = None,
-        min_group_rows: int = IntervalOptions.min_group_rows,
-        calibration_share: float = 0.25,
+        min_group_rows: int | None = None,
+        calibration_share: float = IntervalOptions.calibration_share,
+        shuffle: bool | None = None,
         cv: Any = None,
         random_state: int | None = 0,
     ) -> None:
         self.estimator = estimator
         self.confidence = confidence
         self.difficulty_cols = difficulty_cols
+        self.time_col = time_col
         self.two_tailed = two_tailed
         self.floor = floor
         self.ceiling = ceiling
         self.neighbours = neighbours
         self.min_group_rows = min_group_rows
         self.calibration_share = calibration_share
+        self.shuffle = shuffle
         self.cv = cv
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any, *, groups: Any = None, spread: Any = None, weights: Any = None) -> Self:
+    def fit(
+        self, X: Any, y: Any, *, groups: Any = None, spread: Any = None, weights: Any = None, **fit_params: Any
+    ) -> Self:
+        """`fit_params`, such as `sample_weight`, go to the estimator. `groups` go to a splitter that needs them."""
         X, y = indexable(X, column_or_1d(y, warn=True))
-        given = _per_row(len(y), groups=groups, spread=spread, weights=weights)
-        options = self._options(X, given)
         # If training fails, the old calibration must not be left to serve new models.
         self.__dict__.pop("calibration_", None)
-        self.trained_ = True
+        self.features_ = FeatureTable.of(X, self.time_col, self.difficulty_cols)
+        given = _per_row(len(y), groups=groups, spread=spread, weights=weights) | self._time(X)
+        options = self._options(given)
+
+        def train(rows: np.ndarray) -> list[Any]:
+            return self._train(take(X, rows), y[rows], take_parameters(fit_params, rows, len(y)))
+
         if self.cv is not None:
-            return self._cross_fit(X, y, given, options)
-        if not (isinstance(self.calibration_share, Real) and 0 < self.calibration_share < 1):
-            raise SettingsError(f"calibration_share must be above 0 and below 1, not {self.calibration_share!r}.")
-        rows = np.arange(len(y))
-        train, held = train_test_split(rows, test_size=self.calibration_share, random_state=self.random_state)
-        options.require_rows(len(held))
-        self.estimators_ = [clone(each).fit(_safe_indexing(X, train), y[train]) for each in self._given_estimators()]
-        return self._calibrate(_safe_indexing(X, held), y[held], {name: each[held] for name, each in given.items()})
+            return self._cross_fit(X, y, given, options, train)
+        (self.estimators_, trained, held, predictions), in_order = self._hold_out(X, y, given, options, train)
+        identity = self._identity(X, y)
+        self.seen_in_training_ = seen.SeenRows.of(seen.hash_named(identity, list(identity))[trained], list(identity))
+        columns = {name: each[held] for name, each in (given | identity).items()}
+        return self._calibrate(columns | self._model_columns(take(X, held), predictions), in_order)
 
     def conformalize(self, X: Any, y: Any, *, groups: Any = None, spread: Any = None, weights: Any = None) -> Self:
         """Calibrate on rows that the model has not seen: the one that `fit` trained, or else `estimator` as it is."""
         if self.cv is not None:
             raise SettingsError("CV+ calibrates as it trains. Call fit, or leave cv out to calibrate a trained model.")
-        self.__dict__.pop("calibration_", None)
-        if not hasattr(self, "trained_"):
+        y, features = column_or_1d(y), FeatureTable.of(X, self.time_col, self.difficulty_cols)
+        if hasattr(self, "seen_in_training_"):
+            identity = self._identity(X, y)
+            self._refuse_training_rows(identity)
+            self.features_ = replace(features, inputs=self.features_.inputs or self.features_.names)
+        else:
             self.estimators_ = self._given_estimators()
-        return self._calibrate(X, y, _per_row(len(y), groups=groups, spread=spread, weights=weights))
+            self.features_ = features.read_by(self.estimators_[0])
+            identity = self._identity(X, y)
+        self.__dict__.pop("calibration_", None)
+        given = _per_row(len(y), groups=groups, spread=spread, weights=weights) | self._time(X)
+        return self._calibrate(given | identity | self._model_columns(X, self._predictions(self.estimators_, X)))
 
     def predict(self, X: Any) -> np.ndarray:
         """With two quantile models, their middle; with CV+, the mean of the folds' models."""
-        return self._predictions(X).mean(axis=1)
+        check_is_fitted(self, "estimators_")
+        return self._predictions(self.estimators_, X).mean(axis=1)
 
     def predict_interval(self, X: Any, confidence: Any = None, **per_row: Any) -> pd.DataFrame:
         """`lower_90`, `upper_90`, ... at the fitted levels or at others."""
         check_is_fitted(self, "calibration_")
         levels = self.calibration_.options.confidence if confidence is None else check_levels(confidence)
         if isinstance(self.calibration_, CrossScores):
-            predictions = self._predictions(X)
+            predictions = self._predictions(self.estimators_, X)
             return _frame(self.calibration_.bounds(predictions, self._given(len(predictions), per_row), levels), X)
         return _frame(self.calibration_.bounds(self._new_rows(X, per_row), levels), X)
 
@@ -112,8 +145,11 @@ class ConformalRegressor(RegressorMixin, BaseEstimator):
         return self._split_calibration().crps(self._new_rows(X, per_row) | {"y": column_or_1d(y)})
 
     def update(self, X: Any, y: Any, **per_row: Any) -> drift.Drift:
-        """Calibrate on newly labelled rows instead, and say how the old bounds covered them."""
-        renewed, found = drift.update(self._split_calibration(), self._new_rows(X, per_row) | {"y": column_or_1d(y)})
+        """Calibrate on these labelled rows instead, and say how the old bounds covered those that are new."""
+        old = self._split_calibration()
+        columns = self._new_rows(X, per_row) | self._time(X) | self._identity(X, column_or_1d(y))
+        columns, options = self._with_order(columns, old.options)
+        renewed, found = drift.update(replace(old, options=options), columns)
         self._keep(renewed)
         return found
 
@@ -133,40 +169,119 @@ class ConformalRegressor(RegressorMixin, BaseEstimator):
             raise SettingsError("estimator is one regressor, or two: for a low quantile and a high one.")
         return list(self.estimator)
 
-    def _options(self, X: Any, given: dict[str, Any]) -> IntervalOptions:
+    @property
+    def _splits_by_group(self) -> bool:
+        return hasattr(self.cv, "split") and bool(get_routing_for_object(self.cv).consumes("split", ["groups"]))
+
+    def _options(self, given: dict[str, Any]) -> IntervalOptions:
         return IntervalOptions(
             label_col="y",
             confidence=check_levels(self.confidence),
-            difficulty_cols=tuple(_features(X, self.difficulty_cols)),
+            difficulty_cols=self.features_.difficulty_names,
             quantile_cols=("low", "high") if len(self._given_estimators()) == 2 else (),
             spread_col="spread" if "spread" in given else None,
-            group_col="groups" if "groups" in given else None,
+            group_col="groups" if "groups" in given and not self._splits_by_group else None,
             weight_col="weights" if "weights" in given else None,
+            time_col="time" if "time" in given else None,
             two_tailed=self.two_tailed,
             floor=self.floor,
             ceiling=self.ceiling,
             neighbours=self.neighbours or NeighbourOptions(),
             min_group_rows=self.min_group_rows,
+            calibration_share=self.calibration_share,
+            shuffle=self.shuffle,
         )
 
-    def _calibrate(self, X: Any, y: Any, given: dict[str, Any]) -> Self:
-        options = self._options(X, given)
-        columns = self._model_columns(X, options) | given | {"y": column_or_1d(y)}
-        return self._keep(conformal.calibrate(columns, options))
+    def _time(self, X: Any) -> dict[str, np.ndarray]:
+        values = None if self.shuffle and self.time_col is None else self.features_.times(X)
+        if values is None:
+            return {}
+        name = "the index" if self.time_col is None else str(self.time_col)
+        time = times({name: values}, name)
+        if missing := int((~np.isfinite(time)).sum()):
+            raise InputError(f"{missing:,} rows have no time in {name}, so their order is unknown. Leave them out.")
+        return {"time": time}
 
-    def _cross_fit(self, X: Any, y: np.ndarray, given: dict[str, Any], options: IntervalOptions) -> Self:
+    def _train(self, X: Any, y: np.ndarray, parameters: dict[str, Any]) -> list[Any]:
+        features = self.features_
+        try:
+            return [clone(each).fit(features.for_estimator(X), y, **parameters) for each in self._given_estimators()]
+        except (TypeError, ValueError):
+            if features.inputs or not features.names or features.time is None:
+                raise
+        # A pipeline may make features of a column of dates, but few regressors take one.
+        self.features_ = features.without_time()
+        return self._train(X, y, parameters)
+
+    def _hold_out(self, X: Any, y: np.ndarray, given: dict[str, Any], options: IntervalOptions, train: Train) -> Any:
+        rows, share = np.arange(len(y)), options.calibration_share
+
+        def split(in_order: bool) -> HeldOut:
+            if in_order:
+                time = given.get("time", rows)
+                late = is_late(time, OrderStatistics.from_scores(time), share)
+                trained, held = rows[~late], rows[late]
+            else:
+                trained, held = train_test_split(rows, test_size=share, random_state=self.random_state)
+            options.require_rows(len(held))
+            models, held = train(trained), np.sort(held)
+            label, predictions = y[held].astype(float), self._predictions(models, take(X, held))
+            return HeldOut((models, trained, held, predictions), label, label - predictions.mean(axis=1), held)
+
+        return hold_out(split, options, lambda: _order_shows(X, y))
+
+    def _cross_fit(self, X: Any, y: np.ndarray, given: dict[str, Any], options: IntervalOptions, train: Train) -> Self:
         if options.difficulty_cols or options.quantile_cols or options.weight_col:
             raise SettingsError("CV+ works without difficulty_cols, quantile models and weights. Leave out cv or them.")
-        shuffled = isinstance(self.cv, int | np.integer)
-        splitter = KFold(self.cv, shuffle=True, random_state=self.random_state) if shuffled else check_cv(self.cv)
-        splits = list(splitter.split(X, y))
-        if not np.array_equal(np.sort(np.concatenate([held for _, held in splits])), np.arange(len(y))):
-            raise SettingsError("CV+ needs a splitter that holds each row out exactly once, such as KFold.")
-        self.estimators_ = [clone(self.estimator).fit(_safe_indexing(X, train), y[train]) for train, _ in splits]
-        folds, prediction = np.empty(len(y), int), np.empty(len(y))
-        for fold, (model, (_, held)) in enumerate(zip(self.estimators_, splits, strict=True)):
-            folds[held], prediction[held] = fold, np.ravel(model.predict(_safe_indexing(X, held)))
+        rows = np.arange(len(y))
+
+        def cross(splits: list[tuple[np.ndarray, np.ndarray]]) -> HeldOut:
+            if not np.array_equal(np.sort(np.concatenate([held for _, held in splits])), rows):
+                raise SettingsError("CV+ needs a splitter that holds each row out exactly once, such as KFold.")
+            models, folds, prediction = [], np.empty(len(y), int), np.empty(len(y))
+            for fold, (trained, held) in enumerate(splits):
+                models += train(trained)
+                folds[held], prediction[held] = fold, self._predictions(models[-1:], take(X, held))[:, 0]
+            return HeldOut((models, folds, prediction), y.astype(float), y.astype(float) - prediction, rows)
+
+        def in_folds(in_order: bool) -> HeldOut:
+            if not in_order:
+                return cross(list(KFold(self.cv, shuffle=True, random_state=self.random_state).split(rows)))
+            order = np.argsort(given.get("time", rows), kind="stable")
+            return cross([(order[trained], order[held]) for trained, held in KFold(self.cv).split(rows)])
+
+        if isinstance(self.cv, int | np.integer):
+            fitted, _ = hold_out(in_folds, options, lambda: _order_shows(X, y))
+        else:
+            groups = [np.asarray(given.pop("groups"))] if self._splits_by_group and "groups" in given else []
+            fitted = cross(list(check_cv(self.cv).split(X, y, *groups))).fitted
+        self.estimators_, folds, prediction = fitted
         return self._keep(CrossScores.fit({**given, "y": y, "prediction": prediction}, folds, options))
+
+    def _identity(self, X: Any, y: np.ndarray) -> dict[str, np.ndarray]:
+        return {"y": y, "row": seen.hash_rows(self.features_.for_estimator(X))}
+
+    def _refuse_training_rows(self, identity: dict[str, np.ndarray]) -> None:
+        trained = self.seen_in_training_
+        counts = seen.count_statuses(trained.status(seen.hash_named(identity, trained.columns)))
+        if trained.overlaps(counts):
+            raise seen.training_rows_error(
+                counts, "`fit(X, y)` alone trains and calibrates: give `conformalize` other rows, or leave it out."
+            )
+
+    def _with_order(self, columns: dict[str, Any], options: IntervalOptions, in_order: bool = False) -> Any:
+        """The row next to a ranked one would tell its error, as none can for a new row: keep the two apart."""
+        if "time" in columns or not options.difficulty_cols or self.shuffle:
+            return columns, replace(options, time_col="time" if "time" in columns else None)
+        error = numbers(columns, "y") - columns[options.edge_cols[0]]
+        rows = np.arange(len(error))
+        if not (in_order or self.shuffle is False or correlate(error, rows)):
+            return columns, replace(options, time_col=None)
+        return columns | {"_turn": rows * _STRETCHES // len(rows) % 2}, replace(options, time_col="_turn")
+
+    def _calibrate(self, columns: dict[str, Any], in_order: bool = False) -> Self:
+        calibration = conformal.calibrate(*self._with_order(columns, self._options(columns), in_order))
+        return self._keep(replace(calibration, seen_in_training=getattr(self, "seen_in_training_", None)))
 
     def _keep(self, calibration: Calibration | CrossScores) -> Self:
         for note in calibration.notes:
@@ -183,23 +298,31 @@ class ConformalRegressor(RegressorMixin, BaseEstimator):
             raise SettingsError("CV+ gives intervals only. Leave cv out for percentiles, thresholds, CRPS and updates.")
         return self.calibration_
 
-    def _predictions(self, X: Any) -> np.ndarray:
-        check_is_fitted(self, "estimators_")
-        return np.column_stack([column_or_1d(model.predict(X)) for model in self.estimators_]).astype(float)
+    def _predictions(self, models: list[Any], X: Any) -> np.ndarray:
+        inputs = self.features_.for_estimator(X)
+        return np.column_stack([column_or_1d(model.predict(inputs)) for model in models]).astype(float)
 
-    def _model_columns(self, X: Any, options: IntervalOptions) -> dict[str, Any]:
-        return dict(zip(options.edge_cols, self._predictions(X).T, strict=True)) | _features(X, self.difficulty_cols)
+    def _model_columns(self, X: Any, predictions: np.ndarray) -> dict[str, Any]:
+        names = ("low", "high") if predictions.shape[1] == 2 else ("prediction",)
+        return dict(zip(names, predictions.T, strict=True)) | self.features_.difficulty_columns(X)
 
     def _new_rows(self, X: Any, per_row: dict[str, Any]) -> dict[str, Any]:
-        columns = self._model_columns(X, self.calibration_.options)
-        return columns | self._given(len(next(iter(columns.values()))), per_row)
+        predictions = self._predictions(self.estimators_, X)
+        return self._model_columns(X, predictions) | self._given(len(predictions), per_row)
 
     def _given(self, rows: int, per_row: dict[str, Any]) -> dict[str, Any]:
         given, options = _per_row(rows, **per_row), self.calibration_.options
+        if "groups" in given and self._splits_by_group:
+            del given["groups"]
         wanted = [name for name in (options.group_col, options.spread_col, options.weight_col) if name]
         if set(given) != set(wanted):
             raise InputError(f"Give the values per row that calibration had: {wanted}, not {list(given)}.")
         return given
+
+
+def _order_shows(X: Any, y: np.ndarray) -> bool:
+    """Whether close rows have close labels, and no feature by which they are sorted explains it."""
+    return correlate(y.astype(float), np.arange(len(y))) and not has_sorted_column(X)
 
 
 def _per_row(rows: int, **values: Any) -> dict[str, Any]:
@@ -209,15 +332,6 @@ def _per_row(rows: int, **values: Any) -> dict[str, Any]:
         if len(each) != rows:
             raise InputError(f"{name} has {len(each):,} values for {rows:,} rows.")
     return {name: each if name == "groups" else numbers({name: pd.Series(each)}, name) for name, each in given.items()}
-
-
-def _features(X: Any, wanted: Any) -> dict[str, Any]:
-    chosen = range(np.shape(X)[1]) if isinstance(wanted, str) and wanted == "all" else as_tuple(wanted)
-    try:
-        table = X if hasattr(X, "shape") or not chosen else np.asarray(X)
-        return {f"X[{each}]": _safe_indexing(table, each, axis=1) for each in chosen}
-    except (ValueError, IndexError, KeyError) as error:
-        raise InputError(f"difficulty_cols must be names or positions of columns of X, not {wanted!r}.") from error
 
 
 def _frame(columns: dict[str, np.ndarray], X: Any) -> pd.DataFrame:

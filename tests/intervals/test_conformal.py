@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -22,8 +24,13 @@ def fit(label, **columns_and_options):
     return calibrate({"label": label, "prediction": np.zeros(len(label)), **columns}, IntervalOptions(**options))
 
 
+def limited(fitted, floor, ceiling):
+    return replace(fitted, options=replace(fitted.options, floor=floor, ceiling=ceiling))
+
+
 def pairs(bounds):
-    return np.column_stack(list(bounds.values())).tolist()
+    """Without the rounding error by which a bound lies outward."""
+    return np.column_stack(list(bounds.values())).round(11).tolist()
 
 
 def covered(calibration, rows):
@@ -68,7 +75,7 @@ def test_a_saved_calibration_gives_the_same_outputs_for_all_rows_one_or_none(cas
 def test_bounds_are_the_ranked_errors_times_the_spread_within_the_limits():
     fitted = fit(np.arange(1, 20) * 2, s=[2] * 19, spread_col="s", floor=-10, ceiling=150)
     new = {"prediction": [0, 100, np.nan, 0, 0, 0], "s": [1, 3, 1, None, -1, 0]}
-    expected = [[-10, 18], [46, 150], *[[np.nan] * 2] * 3, [0, 0]]
+    expected = [[-10, 18], [46, 150], *[[np.nan] * 2] * 3, [-10, 36]]  # a spread of 0 counts as the median, 2
     np.testing.assert_allclose(pairs(fitted.bounds(new)), expected, atol=1e-9)
 
 
@@ -96,19 +103,15 @@ def test_bad_rows_are_counted_and_never_ranked():
 def test_small_null_and_unseen_groups_share_one_calibration():
     city = ["big"] * 20 + ["a"] * 6 + [None] * 6
     fitted = fit([1] * 20 + [5] * 12, city=city, group_col="city", min_group_rows=10)
-    assert fitted.bounds({"prediction": [0] * 4, "city": ["big", "a", None, "new"]})["upper_90"].tolist() == [
-        1,
-        5,
-        5,
-        5,
-    ]
+    found = fitted.bounds({"prediction": [0] * 4, "city": ["big", "a", None, "new"]})
+    assert found["upper_90"] == pytest.approx([1, 5, 5, 5])
     assert (fitted.summary()["pooled"], fitted.notes) == (False, [])
 
 
 def test_other_is_pooled_only_if_it_is_small_too_which_is_reported():
     fitted = fit([1] * 20 + [3] * 20 + [5], g=[1] * 20 + [2] * 20 + [3], group_col="g", min_group_rows=10)
     # Integers with a gap reach pandas as floats, and are still the same groups.
-    assert fitted.bounds({"prediction": [0] * 3, "g": pd.Series([1, 3, None])})["upper_90"].tolist() == [1, 3, 3]
+    assert fitted.bounds({"prediction": [0] * 3, "g": pd.Series([1, 3, None])})["upper_90"] == pytest.approx([1, 3, 3])
     assert (fitted.summary()["pooled"], fitted.rows) == (True, 41)
     assert "pooled" in fitted.notes[0]
 
@@ -135,7 +138,7 @@ def test_equal_weights_change_nothing(rows, two_tailed):
 def test_a_row_weighs_against_the_calibration_until_no_bound_is_finite():
     fitted = fit([1, 2, 3], w=[6, 3, 1], weight_col="w", confidence=0.5)
     upper = fitted.bounds({"prediction": [0] * 6, "w": [0, 2, 8, 10, 11, None]})["upper_50"]
-    np.testing.assert_array_equal(upper, [1, 1, 2, 3, np.inf, np.nan])
+    np.testing.assert_allclose(upper, [1, 1, 2, 3, np.inf, np.nan])
 
 
 def test_weights_restore_coverage_under_covariate_shift():
@@ -152,7 +155,7 @@ def test_probabilities_at_the_true_labels_are_uniform():
 
 
 def test_probabilities_and_percentiles_respect_the_limits():
-    fitted, new = fit(np.arange(1, 10), floor=2, ceiling=8), {"prediction": [0, 0, 0, 0, np.nan]}
+    fitted, new = limited(fit(np.arange(1, 10)), 2, 8), {"prediction": [0, 0, 0, 0, np.nan]}
     np.testing.assert_allclose(fitted.probability_below(new, [1.5, 2, 8, np.nan, 1]), [0, 0.25, 1, np.nan, np.nan])
     assert pairs(fitted.percentiles(new, [10, 35, 65, 90]))[0] == [2, 3, 7, 8]
     with pytest.raises(TooFewRowsError, match="percentiles need at least 99"):
@@ -162,7 +165,7 @@ def test_probabilities_and_percentiles_respect_the_limits():
 @pytest.mark.parametrize(("floor", "ceiling"), [(None, None), (1.0, 4.0)])
 def test_crps_equals_its_definition_by_pairs_of_draws(floor, ceiling):
     errors, labels = np.random.default_rng(0).normal(size=200).round(1), np.array([-9, 0.5, 2.2, 30])
-    fitted = fit(errors, s=[1] * 200, spread_col="s", floor=floor, ceiling=ceiling)
+    fitted = limited(fit(errors, s=[1] * 200, spread_col="s"), floor, ceiling)
     draws = np.clip(2 + 3 * errors, *fitted.options.limits)
     expected = abs(draws - labels[:, None]).mean(axis=1) - abs(draws - draws[:, None]).mean() / 2
     np.testing.assert_allclose(fitted.crps({"prediction": [2] * 4, "s": [3] * 4, "label": labels}), expected)

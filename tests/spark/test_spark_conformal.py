@@ -1,6 +1,9 @@
+from datetime import date
+
 import numpy as np
 import pandas as pd
 import pytest
+from pyspark import StorageLevel
 from pyspark.errors import PySparkException
 from pyspark.sql import functions as F
 
@@ -17,7 +20,7 @@ def dirty(rows, seed):
     frame = draw(rows, seed)
     for place, name in enumerate(["label", "prediction", "a", "spread", "q_low", "w"]):
         frame.loc[2 * place : 2 * place + 1, name] = [np.nan, -np.inf]
-    return frame
+    return frame.assign(often_zero=frame.spread * (frame.b > 0.12))
 
 
 @pytest.fixture(scope="module")
@@ -62,17 +65,24 @@ def test_spark_gives_the_outputs_of_arrays(data, case):
     [
         {"group_col": "city", "min_group_rows": 500, "weight_col": "w", "two_tailed": True, "percentiles": [30]},
         {"group_col": "city", "difficulty_cols": ["a", "b"], "quantile_cols": ["q_low", "q_high"]},
+        {"difficulty_cols": ["a", "city"], "time_col": "b"},
+        {"spread_col": "often_zero", "floor": 0},
     ],
-    ids=["pooled and weighted", "neighbours of repeated rows"],
+    ids=["pooled and weighted", "neighbours of repeated rows", "earlier neighbours, by text", "zero spreads"],
 )
 def test_calibrating_without_gathering_the_rows_changes_nothing(data, monkeypatch, changes):
-    old, old_df, new, _ = data
+    old, old_df, new, new_df = data
     monkeypatch.setattr(ranks, "FEW_ROWS", 10)
     monkeypatch.setattr(ranks, "BUCKET_ROWS", 1_500)
     options = IntervalOptions(confidence=[0.8, 0.95], **changes)
     fitted, expected = calibrate(old_df, options), conformal.calibrate(old, options)
     assert fitted.summary() == expected.summary()
     assert_same_outputs(fitted.outputs(new), expected.outputs(new))
+    assert_same_outputs(as_frame(with_bounds(new_df, fitted)), expected.outputs(new))
+    if options.difficulty_cols:
+        np.testing.assert_array_equal(fitted.seen_by_neighbours.hashes, expected.seen_by_neighbours.hashes)
+    with pytest.raises(InputError, match="under floor=8"):
+        calibrate(old_df, IntervalOptions(floor=8))
 
 
 def test_given_references_that_stay_in_spark_give_the_same_bounds(data, tmp_path):
@@ -80,8 +90,9 @@ def test_given_references_that_stay_in_spark_give_the_same_bounds(data, tmp_path
     options = IntervalOptions(difficulty_cols=["a", "b"], max_local_rows=100)
     fitted = calibrate(new_df, options, references=old_df, folder=tmp_path / "references")
     assert isinstance(fitted.neighbours, PartitionedNeighbours)
-    known = old[np.isfinite(old[["a", "label", "prediction"]]).all(axis=1)]
-    local = conformal.Neighbours.fit(known[["a", "b"]].to_numpy(), abs(known.label - known.prediction).to_numpy())
+    known = old[np.isfinite(old[["label", "prediction"]]).all(axis=1)].replace(-np.inf, np.nan)
+    errors = abs(known.label - known.prediction).to_numpy()
+    local = conformal.Neighbours.fit(known[["a", "b"]].to_numpy(), errors, options.search_options)
     assert_same_outputs(as_frame(with_bounds(new_df, fitted)), conformal.calibrate(new, options, local).outputs(new))
 
 
@@ -107,7 +118,7 @@ def test_awkward_names_and_repeated_columns_pass_through_with_no_python_worker(s
     result = with_bounds(df, fitted)
     assert fitted.groups.names == ("0", "1")
     assert result.columns == [*names, "lower_50", "upper_50"]
-    assert {tuple(row[2:]) for row in result.collect()} == {(0, 1, 2, 3, 0, 0), (1, 1, 2, 3, -61, 61)}
+    assert {tuple(np.round(row[2:], 9)) for row in result.collect()} == {(0, 1, 2, 3, 0, 0), (1, 1, 2, 3, -61, 61)}
     result.explain()
     plan = capsys.readouterr().out
     assert "Range" in plan
@@ -137,3 +148,68 @@ def test_columns_that_cannot_be_used_are_named(data):
         with_bounds(old_df.withColumn("upper_90", F.lit(1)), conformal.calibrate(old, IntervalOptions()))
     with pytest.raises(TooFewRowsError, match="at least 9 calibration rows, and there are 0"):
         calibrate(old_df.limit(0), IntervalOptions())
+
+
+@pytest.mark.parametrize("few_rows", [ranks.FEW_ROWS, 10], ids=["gathered", "in Spark"])
+def test_an_update_on_a_trailing_window_is_that_of_arrays(spark, tmp_path, monkeypatch, few_rows):
+    monkeypatch.setattr(ranks, "FEW_ROWS", few_rows)
+    rows, options = draw(2_200).reset_index(), IntervalOptions(difficulty_cols=["a", "city"])
+    rows.loc[2_000:, "label"] += 5
+    rows.to_parquet(tmp_path / "rows")
+    df = spark.read.parquet(str(tmp_path / "rows"))
+    renewed, verdict = update(df.where("index >= 200"), calibrate(df.where("index < 2000"), options))
+    expected, expected_verdict = drift.update(conformal.calibrate(rows[:2_000], options), rows[200:])
+    assert (verdict, verdict.rows, verdict.drifted) == (expected_verdict, 200, True)
+    assert_same_outputs(renewed.outputs(rows), expected.outputs(rows))
+
+
+def test_rows_that_repeat_are_told_apart_by_their_other_columns(spark):
+    df = spark.range(2_200).selectExpr("id", "map(1, 2) as m", "0 as prediction", "if(id < 2000, id % 10, 20) as label")
+    _, verdict = update(df.where("id >= 200"), calibrate(df.where("id < 2000"), IntervalOptions()))
+    assert (verdict.rows, verdict.coverage) == (200, {0.9: 0})
+
+
+def test_tied_labels_lie_inside_their_bounds(spark):
+    df = spark.range(400).selectExpr("6.5d as prediction", "array(0.99d, 4.99d, 9.99d, 9.99d)[id % 4] as label")
+    bounded = with_bounds(df, calibrate(df, IntervalOptions(percentiles=[5, 95])))
+    assert (
+        bounded.where("label between greatest(lower_90, percentile_5) and least(upper_90, percentile_95)").count()
+        == 400
+    )
+
+
+def test_difficulty_columns_of_any_type_give_the_bounds_of_arrays(spark):
+    from pyspark.ml.linalg import Vectors
+
+    rows = draw(300).reset_index()[["index", "label", "prediction", "city", "a"]]
+    rows["day"] = [date(2024, 1, 1 + at % 28) for at in rows.index]
+    rows["pair"] = [None if at % 7 == 0 else [a, 1.0] for at, a in enumerate(rows.a)]
+    rows["short"] = [Vectors.dense(a, 0) if at % 2 else Vectors.sparse(2, {1: a}) for at, a in enumerate(rows.a)]
+    rows["long"] = [Vectors.sparse(5_000, {at % 40 * 100: 1.0}) for at in rows.index]
+    df = spark.createDataFrame(list(zip(*(rows[name].tolist() for name in rows), strict=True)), list(rows))
+    options = IntervalOptions(difficulty_cols=["city", "day", "pair", "short", "long"])
+    fitted, expected = calibrate(df, options), conformal.calibrate(rows, options).outputs(rows)
+    assert fitted.kinds == ("text", "time", 2, 2, 5_000)
+    assert np.isfinite(expected["upper_90"]).all()
+    assert_same_outputs(as_frame(with_bounds(df, fitted)), expected)
+
+
+@pytest.mark.parametrize("spelling", ["int(noisy)", "double(noisy)", "initcap(noisy)", "if(noisy, ' Y', 'N')"])
+def test_groups_are_recognised_in_another_type_and_keep_the_sort_order(spark, spelling):
+    rows = {"noisy": np.arange(200) % 2 == 1, "prediction": np.zeros(200), "label": np.arange(200) % 2 * 9 + 1}
+    fitted = conformal.calibrate(rows, IntervalOptions(group_col="noisy"))
+    df = spark.range(0, 50, 1, 3).withColumn("noisy", F.expr("id % 2 = 1")).orderBy(F.desc("id"))
+    found = with_bounds(df.selectExpr("id", f"{spelling} as noisy", "0 as prediction"), fitted).collect()
+    assert [(row.id, round(row.upper_90)) for row in found] == [(at, at % 2 * 9 + 1) for at in range(49, -1, -1)]
+
+
+def test_numbers_in_place_of_named_groups_are_refused(data):
+    old, old_df, _, _ = data
+    with pytest.raises(InputError, match="were names at fitting"):
+        with_bounds(old_df.withColumn("city", F.lit(1)), conformal.calibrate(old, IntervalOptions(group_col="city")))
+
+
+def test_fitting_leaves_nothing_cached(data):
+    _, old_df, _, _ = data
+    fitted = calibrate(old_df, IntervalOptions(difficulty_cols=["a", "b"], max_local_rows=100))
+    assert fitted.neighbours.table(old_df.sparkSession).storageLevel == StorageLevel.NONE

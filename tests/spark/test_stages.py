@@ -1,13 +1,14 @@
 import json
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-from pyspark.ml import Pipeline, PipelineModel
-from pyspark.ml.feature import VectorAssembler
-from pyspark.ml.regression import LinearRegression
+from pyspark.ml import PipelineModel
+from pyspark.sql import functions as F
 from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.linear_model import Ridge
 
@@ -25,7 +26,9 @@ from tripspan.spark import (
     stages,
     with_predictions,
 )
+from tripspan.storage import Location
 
+FORMAT_1 = Path(__file__).parent / "format_1"
 ROWS = draw(1_000)
 ROWS.loc[0, "a"] = ROWS.loc[1, "prediction"] = np.nan
 
@@ -44,21 +47,6 @@ def model():
 
 def bounds_of(df):
     return np.array(df.select("lower_90", "upper_90").collect(), float)
-
-
-def test_a_pipeline_is_fitted_saved_and_loaded(df, tmp_path):
-    rows = df.drop("prediction").where("a is not null")
-    regression = [VectorAssembler(inputCols=["a", "b"], outputCol="features"), LinearRegression()]
-    with pytest.warns(UserWarning, match="pooled"):
-        fitted = Pipeline(stages=[*regression, ConformalIntervals(group_col="city")]).fit(rows)
-    fitted.save(str(tmp_path / "pipeline"))
-    loaded = PipelineModel.load(str(tmp_path / "pipeline"))
-    assert loaded.stages[-1].uid == fitted.stages[-1].uid
-    known = ROWS[1:].assign(
-        prediction=ROWS[["a", "b"]] @ fitted.stages[1].coefficients.toArray() + fitted.stages[1].intercept
-    )
-    expected = calibrate(known, IntervalOptions(group_col="city")).bounds(known)
-    np.testing.assert_allclose(bounds_of(loaded.transform(rows)), pd.DataFrame(expected))
 
 
 def test_options_are_params_that_a_grid_can_vary_and_a_save_keeps(df, tmp_path):
@@ -108,8 +96,10 @@ def test_the_variance_rule_is_that_of_arrays(df):
 
 def test_the_evaluator_gives_a_figure_and_a_table_by_group(df, model):
     scored, expected = model.transform(df), ROWS.assign(**model.calibration.outputs(ROWS))
-    assert IntervalEvaluator(metric="crps").evaluate(scored) == pytest.approx(expected.crps.mean())
-    table = IntervalEvaluator(confidence=[0.5, 0.9]).table(scored, by="city")
+    assert IntervalEvaluator(metric="crps").evaluate(scored.dropna(subset="crps")) == pytest.approx(
+        expected.crps.mean()
+    )
+    table = IntervalEvaluator().table(scored, by="city")
     own = expected[expected.city == "y"]
     assert table.loc[("y", 0.5), "coverage"] == own.label.between(own.lower_50, own.upper_50).mean()
     assert table.rows.sum() == 2 * len(ROWS)
@@ -118,6 +108,44 @@ def test_the_evaluator_gives_a_figure_and_a_table_by_group(df, model):
         IntervalEvaluator(metric="crps").evaluate(df)
     with pytest.raises(InputError, match="nothing to evaluate"):
         IntervalEvaluator().evaluate(scored.limit(0))
+
+
+def test_giving_up_on_hard_rows_never_improves_a_score(df, model):
+    scored = model.transform(df.dropna(subset="prediction"))
+    whole = IntervalEvaluator().evaluate(scored)
+    assert whole == IntervalEvaluator(confidence=0.9).evaluate(scored) < np.inf
+    easy_only = scored.withColumn("upper_90", F.when(F.col("label") <= F.col("upper_90"), F.col("upper_90")))
+    for metric in ("interval_score", "mean_width"):
+        with pytest.warns(UserWarning, match="rows have no bounds"):
+            assert IntervalEvaluator(metric=metric).evaluate(easy_only) == np.inf
+    assert IntervalEvaluator().table(easy_only).interval_score.map(np.isinf).to_dict() == {0.5: False, 0.9: True}
+
+
+@pytest.mark.parametrize("step", ["write", "move"])
+def test_a_failed_save_leaves_the_old_model_as_it_was(model, tmp_path, monkeypatch, step):
+    def fail(*_):
+        raise OSError("the disk is full")
+
+    model.save(tmp_path / "model")
+    before = sorted(tmp_path.rglob("*"))
+    monkeypatch.setattr(Location, step, fail)
+    for name in ("model", "new"):
+        with pytest.raises(StorageError, match="disk is full"):
+            ConformalIntervalsModel(calibrate(ROWS, IntervalOptions())).save(tmp_path / name, overwrite=True)
+    assert sorted(tmp_path.rglob("*")) == before
+    assert ConformalIntervalsModel.load(tmp_path / "model").calibration.options == model.calibration.options
+
+
+def test_a_pipeline_of_format_1_gives_the_bounds_that_it_gave_when_saved(spark, tmp_path):
+    folder = shutil.copytree(FORMAT_1, tmp_path / "saved")
+    saved = pd.read_csv(folder / "answers.csv")
+    rows = spark.createDataFrame(saved[["a", "b", "city"]].to_numpy().tolist(), "a double, b double, city string")
+    pipeline = PipelineModel.load(str(folder / "pipeline"))
+    np.testing.assert_allclose(bounds_of(pipeline.transform(rows)), saved[["lower_90", "upper_90"]])
+    (stage,) = folder.glob("pipeline/stages/*Conformal*")
+    pipeline.stages[-1].save(stage, overwrite=True)
+    found = ConformalIntervalsModel.load(stage).calibration.bounds(saved)
+    np.testing.assert_allclose(pd.DataFrame(found), saved[["lower_90", "upper_90"]])
 
 
 @pytest.mark.filterwarnings("ignore:.*left out")
@@ -146,14 +174,14 @@ def test_saving_replaces_only_a_saved_model_and_only_when_told(model, tmp_path):
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("state.zip", "cut off", "damaged"),
+        ("*/state.zip", "cut off", "damaged"),
         ("metadata/part-00000", "[]", "damaged"),
-        ("metadata/part-00000", json.dumps({"tripspan_format": 2, "uid": None}), "Upgrade tripspan"),
+        ("metadata/part-00000", json.dumps({"tripspan_format": 3, "uid": None}), "Upgrade tripspan"),
     ],
 )
 def test_a_damaged_or_newer_model_is_refused(model, tmp_path, name, content, message):
     model.save(tmp_path)
-    (tmp_path / name).write_text(content)
+    next(tmp_path.glob(name)).write_text(content)
     with pytest.raises(StorageError, match=message):
         ConformalIntervalsModel.load(tmp_path)
 

@@ -2,16 +2,21 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from tripspan.intervals.columns import Columns, numbers
+from tripspan.intervals.columns import Columns, column, numbers
+from tripspan.intervals.coordinates import NUMBER, Kind, coordinates
 from tripspan.intervals.groups import Groups
 from tripspan.intervals.levels import check_levels
 from tripspan.intervals.new_rows import NewRows
 from tripspan.intervals.options import IntervalOptions, check_percentiles, threshold_name
-from tripspan.intervals.ranked import RankedScores
+from tripspan.intervals.ranked import GroupScores, RankedScores
+from tripspan.intervals.scores import ARRAYS, Band, usable
+from tripspan.intervals.seen import SeenRows
+from tripspan.intervals.zero_spread import ZeroSpread
 from tripspan.saving import saved
 
 
@@ -28,6 +33,20 @@ class Calibration:
     neighbours: Any = None
     bad_rows: int = 0
     reference_rows: int = 0
+    # What each of `options.difficulty_cols` holds. Where none are given, numbers.
+    kinds: tuple[Kind, ...] = ()
+    zero_spread: ZeroSpread | None = None
+    # For `update`: the rows behind this calibration, its neighbours and its model, where they are known.
+    seen: SeenRows | None = None
+    seen_by_neighbours: SeenRows | None = None
+    seen_in_training: SeenRows | None = None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "kinds", self.kinds or (NUMBER,) * len(self.options.difficulty_cols))
+
+    @cached_property
+    def group_scores(self) -> GroupScores:
+        return GroupScores(self.ranked, self.options.two_tailed)
 
     @property
     def rows(self) -> int:
@@ -40,7 +59,7 @@ class Calibration:
 
     def percentiles(self, columns: Columns, percentiles: Iterable[float]) -> dict[str, np.ndarray]:
         asked = replace(self.options, percentiles=check_percentiles(percentiles))
-        asked.require_rows(min(scores.count for scores in self.ranked))
+        asked.require_rows(max(scores.count for scores in self.ranked))
         return self._rows(columns).percentiles(asked.percentiles)
 
     def probability_below(self, columns: Columns, threshold: float | np.ndarray) -> np.ndarray:
@@ -66,7 +85,16 @@ class Calibration:
         return found
 
     def _rows(self, columns: Columns) -> NewRows:
-        return NewRows(columns, self.options, self.neighbours, self.groups, self.ranked)
+        options = self.options
+        values = {name: numbers(columns, name) for name in options.input_cols}
+        good = usable(options, values.__getitem__)
+        if not good.all():
+            values = {name: np.where(good, each, np.nan) for name, each in values.items()}
+        band = Band.of(options, values.__getitem__, ARRAYS, self.zero_spread)
+        if options.difficulty_cols:
+            band = band.scaled(self.neighbours.difficulty(coordinates(columns, options.difficulty_cols, self.kinds)))
+        group = self.groups.number_of(column(columns, options.group_col) if options.group_col else None, len(good))
+        return NewRows(band, values[options.weight_col] if options.weight_col else None, group, self.group_scores)
 
     @property
     def notes(self) -> list[str]:
@@ -96,6 +124,6 @@ def notes_on(options: IntervalOptions, groups: Groups, bad_rows: int) -> list[st
     if groups.pooled and groups.other_rows:
         notes.append(
             f"Small and null groups hold {groups.other_rows:,} calibration rows together, under "
-            f"{options.group_rows:,}, so they and unseen groups get the pooled bounds of all rows."
+            f"{options.other_rows:,}, so they and unseen groups get the pooled bounds of all rows."
         )
     return notes

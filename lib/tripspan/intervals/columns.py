@@ -39,6 +39,24 @@ def numbers(columns: Columns, name: str) -> np.ndarray:
     return floats
 
 
+def times(columns: Columns, name: str) -> np.ndarray:
+    """Dates and times as seconds since 1970, and numbers as they are, with NaN for what is missing."""
+    import pandas as pd
+
+    values = pd.Series(column(columns, name))
+    if values.dtype.kind in "biuf":
+        return numbers(columns, name)
+    if isinstance(values.dtype, pd.PeriodDtype):
+        values = values.dt.to_timestamp()
+    elif values.dtype.kind != "M":
+        try:
+            # NumPy reads ISO dates alone, so it never guesses whether the day or the month comes first.
+            values = pd.Series(np.array(values.astype(object).where(values.notna(), None), "M8[us]"))
+        except (TypeError, ValueError) as error:
+            raise InputError(f"Column {name!r} must hold times, numbers or text like 2024-01-31 ({error}).") from error
+    return (values.to_numpy("M8[us]") - np.datetime64(0, "us")) / np.timedelta64(1, "s")
+
+
 def _spell(group: Any) -> str:
     """As Spark casts to text. A whole float is its integer, since pandas turns integers with gaps into floats."""
     if isinstance(group, bool | np.bool_):

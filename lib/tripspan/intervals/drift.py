@@ -1,15 +1,20 @@
 """Whether a calibration still covers newly labelled rows, and the calibration that replaces it."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
+
+import numpy as np
 
 from tripspan.errors import SettingsError
 from tripspan.intervals import conformal
 from tripspan.intervals.calibration import Calibration
 from tripspan.intervals.columns import Columns
+from tripspan.intervals.labelled_rows import LabelledRows
 from tripspan.intervals.levels import bound_names, conformal_rank, level_percent
 from tripspan.intervals.options import IntervalOptions
+from tripspan.intervals.seen import NEW, SEEN, STATUSES, count_statuses, drops_training_rows
 
 FALSE_ALARMS = 0.001
 # Real rows come in correlated spells, so among millions any gap is "significant". One counts only past this share of
@@ -43,19 +48,27 @@ def coverage_drifted(covered: int, rows: int, level: float, calibration_rows: in
 
 @dataclass(frozen=True)
 class Drift:
-    """How the old bounds did on the new rows, by level."""
+    """How the old bounds did on the new rows, by level. Unless `only_new`, those could not be told from old ones."""
 
     rows: int
     coverage: dict[float, float]
     drifted_levels: tuple[float, ...]
+    only_new: bool = True
 
     @property
     def drifted(self) -> bool:
         return bool(self.drifted_levels)
 
     def __str__(self) -> str:
+        if not self.rows:
+            return "There are no new rows to judge coverage on."
         shares = ", ".join(f"{share:.1%} at {level_percent(level)}" for level, share in self.coverage.items())
-        return f"Coverage {'has drifted' if self.drifted else 'holds'}: {shares}, on {self.rows:,} new rows."
+        if self.only_new:
+            return f"Coverage {'has drifted' if self.drifted else 'holds'}: {shares}, on {self.rows:,} new rows."
+        return (
+            f"Coverage {'has drifted' if self.drifted else 'over all rows'}: {shares}, on {self.rows:,} rows that "
+            "cannot be told from earlier ones. A column with an id or a time would tell the new ones apart."
+        )
 
 
 def require_unweighted(options: IntervalOptions) -> None:
@@ -66,31 +79,63 @@ def require_unweighted(options: IntervalOptions) -> None:
         )
 
 
-def hits(label: Any, bounds: Columns, level: float) -> tuple[Any, Any]:
-    """Which rows are covered, and which of those do not lie on a bound; for arrays or Spark columns."""
-    lower, upper = (bounds[name] for name in bound_names(level))
-    return (lower <= label) & (label <= upper), (lower < label) & (label < upper)
+def hits(label: Any, prediction: Any, bounds: Columns, levels: Sequence[float]) -> Iterator[Any]:
+    """For each level: which rows are covered, and which of those do not lie on a bound. For arrays or Spark columns."""
+    for level in levels:
+        lower, upper = (bounds[name] for name in bound_names(level))
+        rounding = 1e-12 * (lower**2 + upper**2 + prediction**2) ** 0.5
+        yield (lower <= label) & (label <= upper)
+        yield (lower + rounding < label) & (label < upper - rounding)
 
 
-def judge(calibration: Calibration, rows: int, counts: Mapping[float, tuple[int, int]]) -> Drift:
-    """`counts` holds the sums of `hits`. Ties and each group's rounded rank add coverage that is not drift."""
+def _judge(calibration: Calibration, sums: np.ndarray, only_new: bool) -> Drift:
+    """Ties and each group's rounded rank add coverage that is not drift."""
+    rows, levels = int(sums[0]), calibration.options.confidence
     rounding = (1 + calibration.options.two_tailed) * len(calibration.ranked) / calibration.rows
-    drifted = []
-    for level, (covered, inside) in counts.items():
+    coverage, drifted = {}, []
+    for level, (covered, inside) in zip(levels, sums[1:].reshape(-1, 2).tolist(), strict=True):
         low, high = _expected(rows, level, calibration.rows)
+        coverage[level] = covered / rows if rows else math.nan
         if covered < low or inside > high + rounding * rows:
             drifted.append(level)
-    return Drift(rows, {level: covered / rows for level, (covered, _) in counts.items()}, tuple(drifted))
+    return Drift(rows, coverage, tuple(drifted), only_new)
+
+
+def conclude(old: Calibration, renewed: Calibration, sums: np.ndarray, told: bool) -> tuple[Calibration, Drift]:
+    """`sums` has a row for each status under `old.seen`, if that could be `told`: its rows, then its sums of `hits`."""
+    seen, counts, new = renewed.seen, sums[:, 0].tolist(), None
+    if told and old.seen and seen:
+        new = old.seen.new_statuses(counts)
+        # A window takes the place of the one that it overlaps. Separate batches may come again in a later window.
+        if seen.columns == old.seen.columns and not old.seen.overlaps(counts):
+            seen = seen.joined(old.seen)
+    same_neighbours = renewed.neighbours is old.neighbours
+    renewed = replace(
+        renewed,
+        seen=seen,
+        seen_by_neighbours=old.seen_by_neighbours if same_neighbours else renewed.seen_by_neighbours,
+        seen_in_training=old.seen_in_training,
+    )
+    return renewed, _judge(old, sums[list(new or STATUSES)].sum(axis=0), new is not None)
 
 
 def update(calibration: Calibration, columns: Columns) -> tuple[Calibration, Drift]:
-    """Rank the new rows in place of the old ones. The neighbours stay, so every new row is ranked."""
-    options = calibration.options
+    """Rank these rows in place of the old ones, and say how the old bounds did on those of them that are new.
+
+    The neighbours stay, unless some of the rows are among them, and would find their own errors there.
+    """
+    options, trained, references = calibration.options, calibration.seen_in_training, calibration.seen_by_neighbours
     require_unweighted(options)
-    renewed = conformal.calibrate(columns, options, calibration.neighbours)
-    rows, _ = conformal.usable_rows(columns, options)
-    bounds, counts = calibration.bounds(rows), {}
-    for level in options.confidence:
-        covered, inside = hits(rows[options.label_col], bounds, level)
-        counts[level] = int(covered.sum()), int(inside.sum())
-    return renewed, judge(calibration, renewed.rows, counts)
+    rows = LabelledRows.of(columns, options, calibration.kinds)
+    status = rows.status(trained)
+    if trained and status is not None and drops_training_rows(trained, count_statuses(status)):
+        rows = rows[status != SEEN]
+    stay = references is not None and SEEN not in references.status(rows.feature_hashes())
+    renewed = replace(conformal.rank(rows, calibration.neighbours if stay else None), seen=rows.seen())
+
+    bounds = {name: bound[rows.places] for name, bound in calibration.bounds(columns).items()}
+    bounded = ~np.isnan(next(iter(bounds.values())))
+    terms = [bounded, *hits(rows.label, rows.numbers[options.edge_cols[0]], bounds, options.confidence)]
+    status = rows.status(calibration.seen)
+    sums = [np.bincount(np.full(len(rows), NEW) if status is None else status, each, len(STATUSES)) for each in terms]
+    return conclude(calibration, renewed, np.array(sums, np.int64).T, status is not None)

@@ -1,44 +1,35 @@
-"""Which calibration rows serve as neighbours, and which are ranked: half each, by a hash of their values.
+"""Which calibration rows serve as neighbours, and which are ranked: half each, by time or by a hash of their values.
 
 Hashing the values alone would send all copies of a row to one side, and where rows repeat (few distinct features,
 whole-number labels) the ranked rows would then be unlike new ones. So each copy is numbered, and its number hashed too.
+Predictions are not hashed: their last digit depends on the machine that made them.
 """
-
-from collections.abc import Iterable
 
 import numpy as np
 
 from tripspan.hashing import hash_columns, uniform
-from tripspan.intervals.columns import Columns, column, group_names, numbers
-from tripspan.intervals.options import IntervalOptions
-
-
-def identity_cols(options: IntervalOptions) -> tuple[str, ...]:
-    """Predictions are left out: their last digit depends on the machine that made them."""
-    return (options.label_col, *options.difficulty_cols)
-
-
-def tie_cols(options: IntervalOptions) -> tuple[str, ...]:
-    """With the group after them, these order the copies."""
-    return tuple(name for name in options.input_cols if name not in options.difficulty_cols)
-
-
-def identities(values: Iterable[np.ndarray]) -> np.ndarray:
-    # Adding zero turns -0.0 into 0.0, which Spark takes for the same value.
-    return hash_columns(*((each + 0.0).view(np.int64) for each in values))
+from tripspan.intervals.columns import group_names
+from tripspan.intervals.labelled_rows import LabelledRows
+from tripspan.intervals.ranks import OrderStatistics
+from tripspan.intervals.time_order import is_late
 
 
 def is_reference(identity: np.ndarray, copy: np.ndarray, seed: int) -> np.ndarray:
     return uniform(hash_columns(identity, copy), "reference", seed) < 0.5
 
 
-def choose_references(columns: Columns, options: IntervalOptions) -> np.ndarray:
-    identity = identities([numbers(columns, name) for name in identity_cols(options)])
+def choose_references(rows: LabelledRows) -> np.ndarray:
+    options = rows.options
+    if options.time_col:
+        time = rows.numbers[options.time_col]
+        return ~is_late(time, OrderStatistics.from_scores(time), 0.5)
+    identity = rows.feature_hashes()
     _, place, counts = np.unique(identity, return_inverse=True, return_counts=True)
     repeated = np.flatnonzero(counts[place] > 1)
-    keys = [place[repeated], *(numbers(columns, name)[repeated] for name in tie_cols(options))]
+    # The other inputs, and then the group, order the copies.
+    keys = [place[repeated], *(rows.numbers[name][repeated] for name in options.input_cols)]
     if options.group_col:
-        codes, names = group_names(column(columns, options.group_col))
+        codes, names = group_names(rows.groups)
         alphabetical = np.unique(np.array(names, str), return_inverse=True)[1]
         keys.append(np.append(alphabetical, -1)[codes[repeated]])
     order = repeated[np.lexsort(keys[::-1])]

@@ -16,6 +16,8 @@ STEPS_PER_DEVIATION = 2**14
 MAX_STEPS = 2**21
 
 STEPS_PER_ERROR = 2**24
+# Rows that lack a value lie together, and apart from nearly all that have one.
+MISSING_STEPS = -4 * STEPS_PER_DEVIATION
 
 
 def _fenced(values: np.ndarray) -> np.ndarray:
@@ -40,14 +42,17 @@ class Lattice:
 
     @classmethod
     def fit(cls, features: np.ndarray, errors: np.ndarray) -> "Lattice":
-        steps = [_steps_per_unit(_fenced(column)) for column in np.ascontiguousarray(features.T)]
-        return cls(np.median(features, axis=0), np.array(steps), float(_fenced(errors).mean()) or 1.0)
+        present = (column[np.isfinite(column)] for column in np.ascontiguousarray(features.T))
+        scales = [(np.median(each), _steps_per_unit(_fenced(each))) if len(each) else (0.0, 0.0) for each in present]
+        centre, steps = np.array(scales).T.copy()
+        return cls(centre, steps, float(_fenced(errors).mean()) or 1.0)
 
     def points(self, features: np.ndarray) -> np.ndarray:
-        """Finite features as int32 coordinates. A column that was constant is 0 throughout."""
+        """Features as int32 coordinates. A column that was constant is 0 throughout."""
         steps = features - self.centre
-        with np.errstate(over="ignore"):
+        with np.errstate(over="ignore", invalid="ignore"):
             steps *= self.steps_per_unit
+        np.copyto(steps, MISSING_STEPS, where=~np.isfinite(features))
         return np.rint(steps.clip(-MAX_STEPS, MAX_STEPS, out=steps), out=steps).astype(np.int32)
 
     @property

@@ -1,6 +1,7 @@
 """Confidence levels: their checks, their column names and their exact conformal ranks. Standard library only."""
 
 import math
+import re
 from collections.abc import Iterable
 from fractions import Fraction
 from functools import lru_cache
@@ -45,6 +46,15 @@ def level_percent(level: float) -> str:
 def bound_names(level: float) -> tuple[str, str]:
     name = level_name(level)
     return f"lower_{name}", f"upper_{name}"
+
+
+def levels_among(columns: Iterable[str]) -> tuple[float, ...]:
+    """The levels that have both their bounds among these columns."""
+    names = {name.lower() for name in columns}
+    found = (re.fullmatch(r"lower_(\d\d?(_\d+)?)", name) for name in names)
+    levels = [float(match[1].replace("_", ".")) / 100 for match in found if match]
+    levels = [level for level in levels if level and set(bound_names(level)) <= names]
+    return check_levels(levels) if levels else ()
 
 
 def tail_level(level: float, two_tailed: bool) -> Fraction:

@@ -37,12 +37,12 @@ class Neighbours:
                 f"Expected 2-D features and an error a row, not shapes {features.shape} and {errors.shape}."
             )
         check_size(*features.shape)
-        table = check_references(np.column_stack([features, errors]).astype(np.float64, copy=False))
+        table = check_references(np.column_stack([features, errors]).astype(np.float64, copy=False), options)
         plan = SearchPlan.fit(draw_sample(table, options.seed)[0], len(table), options)
         return cls(plan, References.of(plan.records(table), len(plan.cells)))
 
     def difficulty(self, features: np.ndarray) -> np.ndarray:
-        """A number above 0 for each row, in the unit of the errors; NaN where a feature is not finite."""
+        """A number above 0 for each row, in the unit of the errors; NaN where it lacks a feature that it needs."""
         return self.plan.difficulty(features, self.references.search)
 
 
@@ -75,6 +75,11 @@ class PartitionedNeighbours:
     def table(self, spark: "SparkSession") -> "DataFrame":
         """The references in Spark, a cell to a row."""
         return read_cells(spark, self.folder) if self._frame is None else self._frame
+
+    def release(self) -> None:
+        """Free what Spark has cached of the references. Each later search then works them out again."""
+        if self._frame is not None and self._frame.is_cached:
+            self._frame.unpersist()
 
     def write(self, folder: Location) -> "PartitionedNeighbours":
         """Put the references in a new or empty folder, and return the neighbours that read them there."""

@@ -2,18 +2,24 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 
-from tripspan.errors import SettingsError, TooFewRowsError
+from tripspan.errors import InputError, SettingsError, TooFewRowsError
 from tripspan.intervals.levels import bound_names, check_levels, level_name, require_rows, rows_needed
 from tripspan.intervals.neighbours import NeighbourOptions
 from tripspan.saving import saved
 
 MAX_THRESHOLDS = 100
+# Enough for a 90% interval. A pool of groups can hide any difference between them, so each stands alone when it can.
+MIN_GROUP_ROWS = 9
+# For "other", which also answers for unseen groups; and for weighted groups, which a single new row can outweigh.
+MIN_STEADY_ROWS = 50
+# The share of the promised miss rate that may go to labels beyond the floor or the ceiling.
+_LIMIT_TOLERANCE = 0.1
 
 
 def as_tuple(values: Any) -> tuple[Any, ...]:
@@ -29,6 +35,22 @@ def check_limits(floor: Any, ceiling: Any) -> None:
             raise SettingsError(f"{name} must be a finite number or None, not {limit!r}.")
     if floor is not None and ceiling is not None and floor > ceiling:
         raise SettingsError(f"floor ({floor}) is above ceiling ({ceiling}).")
+
+
+def beyond_limits(label: Any, floor: float | None, ceiling: float | None) -> Any:
+    """For an array or a Spark column."""
+    return (label < (-math.inf if floor is None else floor)) | (label > (math.inf if ceiling is None else ceiling))
+
+
+def require_within_limits(beyond: int, rows: int, options: Any) -> None:
+    """No interval can hold such a label, so each is a miss that calibration does not see."""
+    if beyond > _LIMIT_TOLERANCE * (1 - options.confidence[-1]) * rows:
+        limits = [("under floor", options.floor), ("over ceiling", options.ceiling)]
+        where = " or ".join(f"{side}={limit:g}" for side, limit in limits if limit is not None)
+        raise InputError(
+            f"{beyond:,} of the {rows:,} calibration labels lie {where}, where no interval could hold them. "
+            "Move the limit or leave it out, or clip the labels to it if they are wrong."
+        )
 
 
 def check_names(*names: Any) -> None:
@@ -87,7 +109,12 @@ class IntervalOptions(CommonOptions):
     neighbours: NeighbourOptions = field(default_factory=NeighbourOptions)
     # More references than this stay in Spark. None stands for as many as can travel to the workers.
     max_local_rows: int | None = None
-    min_group_rows: int = 50
+    min_group_rows: int | None = None
+    # With a time, the rows that are ranked come after those that train the model or serve as neighbours.
+    time_col: str | None = None
+    # Where a model is trained too: the rows held out from it, and whether at random. None lets the errors decide.
+    calibration_share: float = 0.25
+    shuffle: bool | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -98,14 +125,20 @@ class IntervalOptions(CommonOptions):
         self._check_combinations()
 
     def _check_values(self) -> None:
-        optional = [name for name in (self.spread_col, self.group_col, self.weight_col) if name is not None]
+        optional = [
+            name for name in (self.spread_col, self.group_col, self.weight_col, self.time_col) if name is not None
+        ]
         check_names(*self.difficulty_cols, *self.quantile_cols, *optional)
         if self.two_tailed not in (True, False) or self.crps not in (True, False):
             raise SettingsError("two_tailed and crps are either True or False.")
         check_limits(self.floor, self.ceiling)
-        for name, rows in [("max_local_rows", self.max_local_rows or 0), ("min_group_rows", self.min_group_rows)]:
-            if not (isinstance(rows, Integral) and int(rows) >= 0):
+        for name, rows in [("max_local_rows", self.max_local_rows), ("min_group_rows", self.min_group_rows)]:
+            if rows is not None and not (isinstance(rows, Integral) and int(rows) >= 0):
                 raise SettingsError(f"{name} must be a whole number of rows, not {rows!r}.")
+        if not (isinstance(self.calibration_share, Real) and 0 < self.calibration_share < 1):
+            raise SettingsError(f"calibration_share must be above 0 and below 1, not {self.calibration_share!r}.")
+        if self.shuffle not in (True, False, None):
+            raise SettingsError(f"shuffle is True, False or None, not {self.shuffle!r}.")
         if not isinstance(self.neighbours, NeighbourOptions):
             raise SettingsError(f"neighbours must be like NeighbourOptions(k=25), not {self.neighbours!r}.")
         if len(self.quantile_cols) not in (0, 2):
@@ -121,7 +154,11 @@ class IntervalOptions(CommonOptions):
             raise SettingsError("difficulty_cols and spread_col are two sources of one scale. Give one of them.")
         if self.percentiles or self.thresholds or self.crps:
             self.require_distribution()
-        if self.label_col in (*self.input_cols, self.group_col):
+        if self.time_col and self.shuffle:
+            raise SettingsError(
+                "time_col holds out the latest rows, and shuffle=True a random share. Give one of them."
+            )
+        if self.label_col in (*self.input_cols, *self.difficulty_cols, self.group_col):
             raise SettingsError(f"The label {self.label_col!r} is unknown when predicting, so it cannot be an input.")
 
     def require_distribution(self) -> None:
@@ -136,13 +173,17 @@ class IntervalOptions(CommonOptions):
         return -math.inf if self.floor is None else self.floor, math.inf if self.ceiling is None else self.ceiling
 
     @property
+    def search_options(self) -> NeighbourOptions:
+        return replace(self.neighbours, allow_missing=True)
+
+    @property
     def edge_cols(self) -> tuple[str, ...]:
         return self.quantile_cols or (self.prediction_col,)
 
     @property
     def input_cols(self) -> tuple[str, ...]:
         """The numbers without which a row has no bounds."""
-        return (*self.edge_cols, *self.difficulty_cols, *as_tuple(self.spread_col), *as_tuple(self.weight_col))
+        return (*self.edge_cols, *as_tuple(self.spread_col), *as_tuple(self.weight_col))
 
     @property
     def output_cols(self) -> tuple[str, ...]:
@@ -165,7 +206,16 @@ class IntervalOptions(CommonOptions):
     @property
     def group_rows(self) -> int:
         """The fewest rows with which a group is calibrated alone."""
-        return max(self.min_group_rows, self.rows_needed)
+        if self.weight_col:
+            return self.other_rows
+        if self.min_group_rows is None:
+            return MIN_GROUP_ROWS
+        return max(self.min_group_rows, min(MIN_GROUP_ROWS, self.rows_needed))
+
+    @property
+    def other_rows(self) -> int:
+        """The fewest with which small and null groups are calibrated together, without the rest."""
+        return max(MIN_STEADY_ROWS if self.min_group_rows is None else self.min_group_rows, self.rows_needed)
 
     def require_rows(self, count: int, bad_rows: int = 0, reference_rows: int = 0) -> None:
         reasons = {"unusable": bad_rows, "as neighbours": reference_rows}

@@ -9,9 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tripspan.intervals.options import IntervalOptions, as_tuple
+from tripspan.intervals.zero_spread import ZeroSpread
 
-# A spread of zero claims certainty. Its errors must still be ranked, as very large ones.
+# Nothing is divided by less.
 SMALLEST_SCALE = 1e-12
+# More than the relative error of the roundings between a label, its score and its bound.
+_ROUNDING = 2.0**-50
 # Stands in for an infinite bound where two must be averaged.
 _FAR = 1e308
 
@@ -20,17 +23,23 @@ Lookup = Callable[[str], Any]
 
 
 class Arithmetic(NamedTuple):
-    """The two operations for which arrays and columns share no operator."""
+    """The operations for which arrays and columns share no operator."""
 
     least: Callable[[Any, Any], Any]
     greatest: Callable[[Any, Any], Any]
+    where: Callable[[Any, Any, Any], Any]
 
     def clip(self, values: Any, floor: float | None, ceiling: float | None) -> Any:
         values = values if floor is None else self.greatest(values, float(floor))
         return values if ceiling is None else self.least(values, float(ceiling))
 
 
-ARRAYS = Arithmetic(np.minimum, np.maximum)
+ARRAYS = Arithmetic(np.minimum, np.maximum, np.where)
+
+
+def outward(score: Any, side: int) -> Any:
+    """A score moved down (-1) or up (1) by a rounding error, so that its bound holds the labels that tie with it."""
+    return score * (1 + side * np.sign(score) * _ROUNDING)
 
 
 def finite(*columns: Any) -> Any:
@@ -40,7 +49,7 @@ def finite(*columns: Any) -> Any:
 
 def usable(options: IntervalOptions, number: Lookup, labelled: bool = False) -> Any:
     """Which rows can be given bounds or, if `labelled`, be ranked."""
-    good = finite(*map(number, options.input_cols + (options.label_col,) * labelled))
+    good = finite(*map(number, options.input_cols + (options.label_col, *as_tuple(options.time_col)) * labelled))
     for name in as_tuple(options.spread_col) + as_tuple(options.weight_col):
         good = good & (number(name) >= 0)
     return good
@@ -56,11 +65,16 @@ class Band(NamedTuple):
     arithmetic: Arithmetic
 
     @classmethod
-    def of(cls, options: IntervalOptions, number: Lookup, arithmetic: Arithmetic = ARRAYS) -> "Band":
+    def of(
+        cls, options: IntervalOptions, number: Lookup, arithmetic: Arithmetic = ARRAYS, zero: ZeroSpread | None = None
+    ) -> "Band":
         edges = [number(name) for name in options.edge_cols]
         # Quantile models are fitted apart, and can cross.
         band = cls(reduce(arithmetic.least, edges), reduce(arithmetic.greatest, edges), 1.0, options, arithmetic)
-        return band.scaled(number(options.spread_col)) if options.spread_col else band
+        if not options.spread_col:
+            return band
+        spread = number(options.spread_col)
+        return band.scaled(spread if zero is None else arithmetic.where(spread <= zero.limit, zero.substitute, spread))
 
     def scaled(self, difficulty: Any) -> "Band":
         return self._replace(scale=self.arithmetic.greatest(difficulty, SMALLEST_SCALE))
@@ -90,7 +104,7 @@ class Band(NamedTuple):
         pairs = [(self.low + low * self.scale, self.high + high * self.scale) for low, high in scores]
         if self.options.quantile_cols:
             # A narrow band that must shrink would turn inside out. It stops at a point that all wider ones hold.
-            least, greatest = self.arithmetic
+            least, greatest, _ = self.arithmetic
             left = reduce(greatest, (least(*pair) for pair in pairs))
             right = reduce(least, (greatest(*pair) for pair in pairs))
             point = greatest(left, -_FAR) / 2 + least(right, _FAR) / 2

@@ -30,6 +30,8 @@ class NeighbourOptions:
     beta: float = 0.01
     exact: bool = False
     seed: int = 0
+    # Whether a missing feature is a value like any other. If not, such a row has no difficulty.
+    allow_missing: bool = False
 
     def __post_init__(self) -> None:
         if not isinstance(self.k, Integral) or not 1 <= self.k <= MAX_K:
@@ -47,9 +49,13 @@ def check_size(rows: int, columns: int) -> None:
         raise TooFewRowsError("Neighbour search needs at least 1 reference row, and got none.")
 
 
-def check_references(table: np.ndarray) -> np.ndarray:
+def incomplete(table: np.ndarray, options: NeighbourOptions) -> np.ndarray:
     """A table of references is float64, with a column for each feature and then one of errors."""
-    if not np.isfinite(table).all():
+    return ~np.isfinite(table[:, -1:] if options.allow_missing else table).all(axis=1)
+
+
+def check_references(table: np.ndarray, options: NeighbourOptions) -> np.ndarray:
+    if incomplete(table, options).any():
         raise InputError("A reference row has a missing or infinite feature or error: drop such rows first.")
     if (table[:, -1] < 0).any():
         raise InputError("A reference error is negative: give absolute errors.")
@@ -104,7 +110,7 @@ class SearchPlan:
 
     def locate(self, features: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The distinct points of some rows, the cells to probe for each, and each row's point (-1 if it has none)."""
-        finite = np.isfinite(features).all(axis=1)
+        finite = np.isfinite(features).all(axis=1) | self.options.allow_missing
         points = self.lattice.points(features[finite])
         point_of_row = np.full(len(features), -1, np.int32)
         hashes = hash_columns(*points.T)

@@ -9,7 +9,14 @@ from tripspan.errors import SettingsError
 from tripspan.intervals.columns import Columns, numbers
 from tripspan.intervals.levels import bound_names
 from tripspan.intervals.noise import InherentNoise, check_groups, normal_bounds
-from tripspan.intervals.options import CommonOptions, as_tuple, check_limits, check_names
+from tripspan.intervals.options import (
+    CommonOptions,
+    as_tuple,
+    beyond_limits,
+    check_limits,
+    check_names,
+    require_within_limits,
+)
 from tripspan.intervals.scores import ARRAYS, Arithmetic, Lookup, finite
 from tripspan.saving import saved
 
@@ -55,6 +62,7 @@ class VarianceRule:
     def fit(cls, columns: Columns, options: VarianceOptions) -> "VarianceRule":
         prediction, label = numbers(columns, options.prediction_col), numbers(columns, options.label_col)
         good = finite(prediction, label)
+        require_within_limits(beyond_limits(label[good], options.floor, options.ceiling).sum(), good.sum(), options)
         return cls(options, InherentNoise.fit(prediction[good], label[good], options.noise_groups), int((~good).sum()))
 
     def bounds(self, columns: Columns) -> dict[str, np.ndarray]:

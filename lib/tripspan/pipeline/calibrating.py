@@ -128,12 +128,12 @@ class Calibrating:
                 floor=0,
                 neighbours=settings.neighbours.options(settings.seed),
                 max_local_rows=settings.neighbours.max_local_rows,
-                min_group_rows=0,
+                min_group_rows=rows_needed(self._levels[-1]),
             )
             stored = self.folder / "references" / method
             fitted = conformal.calibrate(work.frame(ranked), options, references=work.frame(references), folder=stored)
         else:
-            fitted = _with_old_groups(conformal.update(work.frame(ranked), old)[0], old)
+            fitted = _with_old_groups(conformal.rerank(work.frame(ranked), old), old)
         if isinstance(fitted.neighbours, PartitionedNeighbours):
             # A model finds its references beside itself, wherever it has been moved.
             fitted = replace(fitted, neighbours=replace(fitted.neighbours, address=None))

@@ -3,60 +3,59 @@
 from dataclasses import replace
 from functools import partial
 
+import numpy as np
 import pandas as pd
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.types import DoubleType, StructField, StructType
 
 from tripspan.intervals.calibration import Calibration
-from tripspan.intervals.ranked import RankedScores
 from tripspan.intervals.scores import Band, usable
 from tripspan.spark.columns import (
     COLUMNS,
     by_position,
+    check_groups,
     constant,
     group_name,
+    group_number,
     number,
     require_free,
     spare_name,
-    with_lookup,
 )
-from tripspan.spark.neighbours import with_difficulty
+from tripspan.spark.coordinates import coordinates
+from tripspan.spark.neighbours import with_difficulty_of
 
 
 def with_bounds(df: DataFrame, calibration: Calibration) -> DataFrame:
-    """`df` with `options.output_cols` added: null in rows with a null, NaN or infinite input."""
+    """`df` with `options.output_cols` added: null in rows that lack a prediction, a spread or a weight."""
     options = calibration.options
     require_free(df, options.output_cols)
     if options.difficulty_cols:
-        for name in options.difficulty_cols:
-            number(df, name)
         spread = spare_name(df, "difficulty")
-        searched = with_difficulty(df, calibration.neighbours, options.difficulty_cols, spread)
-        given = replace(calibration, options=replace(options, difficulty_cols=(), spread_col=spread), neighbours=None)
-        return with_bounds(searched, given).drop(spread)
+        searched = with_difficulty_of(
+            df, calibration.neighbours, coordinates(df, options.difficulty_cols, calibration.kinds), spread
+        )
+        given = replace(options, difficulty_cols=(), spread_col=spread)
+        return with_bounds(searched, replace(calibration, options=given, kinds=(), neighbours=None)).drop(spread)
+    if options.group_col:
+        check_groups(df, options.group_col, calibration.groups)
     if options.weight_col or options.thresholds or options.crps:
-        return _from_udf(df, calibration)
+        return _from_udf(df, replace(calibration, seen=None, seen_by_neighbours=None, seen_in_training=None))
     return _native(df, calibration)
 
 
 def _native(df: DataFrame, calibration: Calibration) -> DataFrame:
-    options, names = calibration.options, calibration.groups.names
-
-    def scores_of(ranked: RankedScores) -> list[float]:
-        bounds = [score for level in options.confidence for score in ranked.bounds(level)]
-        return bounds + [ranked.percentile(each) for each in options.percentiles]
-
-    *own, other = map(scores_of, calibration.ranked)
+    options, groups, ranked = calibration.options, calibration.groups, calibration.group_scores
+    by_output = [
+        *ranked.bounds(options.confidence).reshape(-1, groups.other + 1),
+        *ranked.percentiles(options.percentiles),
+    ]
     value, found = partial(number, df), spare_name(df, "scores")
-    band, good = Band.of(options, value, COLUMNS), usable(options, value)
-    scores = constant(other, "array<double>")
-    if options.group_col:
-        group = group_name(df, options.group_col)
-        if names:
-            df = with_lookup(df, group, dict(zip(names, own, strict=True)), "array<double>", found)
-            scores = F.coalesce(found, scores)
-    in_turn = (scores[place] for place in range(len(other)))
+    band, good = Band.of(options, value, COLUMNS, calibration.zero_spread), usable(options, value)
+    group = group_name(df, options.group_col) if options.group_col else None
+    table = constant(np.transpose(by_output).tolist(), "array<array<double>>")
+    df = df.withColumn(found, table[group_number(group, groups) if group is not None and groups.names else 0])
+    in_turn = (F.col(found)[place] for place in range(len(by_output)))
     outputs = band.bounds([(next(in_turn), next(in_turn)) for _ in options.confidence]) + list(map(band.at, in_turn))
     named = {name: F.when(good, output) for name, output in zip(options.output_cols, outputs, strict=True)}
     return df.withColumns(named).drop(found)

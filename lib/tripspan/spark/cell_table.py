@@ -1,5 +1,6 @@
 """Fitting on references that stay in Spark: no process sees more than a sample, or one range of cells."""
 
+import weakref
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import groupby
@@ -12,7 +13,14 @@ from pyspark.sql import DataFrame
 
 from tripspan.intervals.neighbours import PartitionedNeighbours
 from tripspan.intervals.references import collapse, record_type
-from tripspan.intervals.search_plan import NeighbourOptions, SearchPlan, check_references, draw_sample, sample_size
+from tripspan.intervals.search_plan import (
+    NeighbourOptions,
+    SearchPlan,
+    check_references,
+    draw_sample,
+    incomplete,
+    sample_size,
+)
 from tripspan.intervals.shards import CELL_DDL, Shards, check_vacant, read_cells, split_cells, write_cells
 from tripspan.spark.blocks import each_row, gather, matrix
 from tripspan.spark.tasks import task_threads
@@ -28,16 +36,16 @@ def _tables(batches: Iterator[pa.RecordBatch]) -> Iterator[np.ndarray]:
     return (matrix(pa.Table.from_batches(run)) for run in gather(batches, BLOCK_ROWS))
 
 
-def _sample(references: DataFrame, seed: int) -> np.ndarray:
+def _sample(references: DataFrame, options: NeighbourOptions) -> np.ndarray:
     width = len(references.columns)
     size = sample_size(width - 1)
 
     def draw(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         sample, keys = np.empty((0, width)), np.empty(0, np.int64)
         for table in _tables(batches):
-            sample, keys = draw_sample(np.concatenate([sample, table]), seed)
+            sample, keys = draw_sample(np.concatenate([sample, table]), options.seed)
             # A bad row takes the lowest key, so that it reaches the driver and is refused there.
-            bad = ~np.isfinite(table).all(axis=1) | (table[:, -1] < 0)
+            bad = incomplete(table, options) | (table[:, -1] < 0)
             if bad.any():
                 sample, keys = table[bad][:1], np.array([np.iinfo(np.int64).min])
                 break
@@ -45,7 +53,7 @@ def _sample(references: DataFrame, seed: int) -> np.ndarray:
 
     drawn = references.mapInArrow(draw, "key long, row binary")  # type: ignore[arg-type]
     lowest = drawn.distinct().orderBy("key").limit(size).collect()
-    return check_references(np.frombuffer(b"".join(row.row for row in lowest)).reshape(-1, width))
+    return check_references(np.frombuffer(b"".join(row.row for row in lowest)).reshape(-1, width), options)
 
 
 def _cells(references: DataFrame, plan: SearchPlan, tasks: int) -> DataFrame:
@@ -78,6 +86,11 @@ def _shards(cells: DataFrame, plan: SearchPlan, shard_points: int) -> Shards:
     return Shards(split_cells(sizes[0], shard_points), *sizes)
 
 
+def _release(cells: DataFrame) -> None:
+    with suppress(Exception):  # the session may have ended first
+        cells.unpersist()
+
+
 def fit_partitioned(
     references: DataFrame, rows: int, options: NeighbourOptions, max_local_rows: int, folder: Location | None
 ) -> PartitionedNeighbours:
@@ -85,14 +98,16 @@ def fit_partitioned(
     if folder is not None:
         folder = Location.of(folder)
         check_vacant(folder)
-    plan = SearchPlan.fit(_sample(references, options.seed), rows, options)
+    plan = SearchPlan.fit(_sample(references, options), rows, options)
     cells = _cells(references, plan, max(2, rows // BLOCK_ROWS))
     shard_points = max(max_local_rows // 2, MIN_SHARD_POINTS)
     if folder is None:
         # Serverless compute refuses to cache: there the cells are computed anew for each use.
         with suppress(PySparkException):
             cells = cells.cache()
-        return PartitionedNeighbours(plan, _shards(cells, plan, shard_points), frame=cells)
+        neighbours = PartitionedNeighbours(plan, _shards(cells, plan, shard_points), frame=cells)
+        weakref.finalize(neighbours, _release, cells).atexit = False
+        return neighbours
     write_cells(cells, folder)
     written = read_cells(references.sparkSession, folder)
     return PartitionedNeighbours(plan, _shards(written, plan, shard_points), folder.address)

@@ -1,6 +1,7 @@
 """Users' columns, whatever they are called, and the few Spark habits that differ between platforms."""
 
 import json
+import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -12,19 +13,30 @@ from pyspark.sql import types as T
 
 from tripspan.errors import InputError
 from tripspan.intervals.columns import missing_column
+from tripspan.intervals.groups import RESPELLINGS, Groups
 from tripspan.intervals.scores import Arithmetic
 
 _NUMBERS = (T.NumericType, T.BooleanType, T.NullType)
 _NAMES = (T.StringType, T.IntegralType, T.BooleanType, T.DateType, T.NullType)
+TIMES = (T.DateType, T.TimestampType, T.TimestampNTZType)
 _LARGEST_WHOLE = 2.0**63
+_BUCKET_ENTRIES = 4
 
-# Unlike NumPy's, these two skip nulls, so callers blank the unusable rows afterwards.
-COLUMNS = Arithmetic(lambda a, b: F.least(F.lit(a), F.lit(b)), lambda a, b: F.greatest(F.lit(a), F.lit(b)))
+# Unlike NumPy's, the first two skip nulls, so callers blank the unusable rows afterwards.
+COLUMNS = Arithmetic(
+    lambda a, b: F.least(F.lit(a), F.lit(b)),
+    lambda a, b: F.greatest(F.lit(a), F.lit(b)),
+    lambda condition, a, b: F.when(condition, a).otherwise(b),
+)
+
+
+def _quoted(name: str) -> str:
+    return "`" + name.replace("`", "``") + "`"
 
 
 def named(name: str) -> Column:
     """The column of exactly this name: dots and backticks are part of it."""
-    return F.col("`" + name.replace("`", "``") + "`")
+    return F.col(_quoted(name))
 
 
 def type_of(df: DataFrame, name: str) -> T.DataType:
@@ -58,6 +70,19 @@ def group_name(df: DataFrame, name: str) -> Column:
     return F.coalesce(whole, F.when(~F.isnan(value), value.cast("string")))
 
 
+def check_groups(df: DataFrame, name: str, groups: Groups) -> None:
+    if isinstance(type_of(df, name), T.NumericType | T.BooleanType):
+        groups.require_numbered()
+
+
+def group_number(name: Column, groups: Groups) -> Column:
+    """As `Groups.number_of`, from a `group_name`."""
+    respelt = F.lower(name)
+    for pattern, replacement in RESPELLINGS:
+        respelt = F.regexp_replace(respelt, pattern, replacement.replace("\\", "$"))
+    return F.coalesce(looked_up(name, groups.numbers), looked_up(respelt, groups.respelt_numbers), F.lit(groups.other))
+
+
 def by_position(columns: Iterable[Column]) -> Column:
     """One argument for a pandas UDF, with plain names: Arrow and pandas would not keep every user's name."""
     return F.struct(*(column.alias(f"_{place}") for place, column in enumerate(columns)))
@@ -68,15 +93,28 @@ def constant(value: Any, schema: str) -> Column:
     return F.from_json(F.lit(json.dumps(value)), schema)
 
 
-def with_lookup(df: DataFrame, key: Column, table: Mapping[str, Any], kind: str, name: str) -> DataFrame:
-    """`df` with `table[key]`, or null, in column `name`. A map literal would be searched entry by entry."""
-    key_name = f"{name}_key"
-    entries = constant(
-        [{key_name: each, name: value} for each, value in table.items()],
-        f"array<struct<{key_name} string, {name} {kind}>>",
-    )
-    rows = df.sparkSession.range(1, numPartitions=1).select(F.inline(entries))
-    return df.join(F.broadcast(rows), key == F.col(key_name), "left").drop(key_name)
+def looked_up(key: Column, table: Mapping[str, int]) -> Column:
+    """`table[key]`, or null. One map literal would be searched entry by entry, and a join would lose row order."""
+    buckets: list[dict[str, int]] = [{} for _ in range(len(table) // _BUCKET_ENTRIES + 1)]
+    for text, value in table.items():
+        buckets[zlib.crc32(text.encode(errors="replace")) % len(buckets)][text] = value
+    bucket = (F.crc32(key.cast("binary")) % len(buckets)).cast("int")
+    return F.try_element_at(constant(buckets, "array<map<string, int>>")[bucket], key)
+
+
+def time_of(df: DataFrame, name: str) -> Column:
+    """As `intervals.columns.times`."""
+    kind = type_of(df, name)
+    if isinstance(kind, _NUMBERS):
+        return number(df, name)
+    if not isinstance(kind, (*TIMES, T.StringType)):
+        raise InputError(f"Column {name!r} holds {kind.simpleString()}, not times. Cast it, or name another.")
+    if isinstance(kind, T.TimestampType):
+        return named(name).cast("double")
+    # A difference of wall-clock times is free of the session's time zone.
+    return F.expr(
+        f"CAST(TRY_CAST({_quoted(name)} AS TIMESTAMP_NTZ) - TIMESTAMP_NTZ'1970-01-01' AS DECIMAL(18, 6))"
+    ).cast("double")
 
 
 def spare_name(df: DataFrame, purpose: str) -> str:

@@ -4,18 +4,29 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from pyspark.sql import DataFrame
+from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from tripspan.errors import SettingsError
 from tripspan.intervals import conformal, drift
 from tripspan.intervals.calibration import Calibration
+from tripspan.intervals.labelled_rows import LabelledRows
 from tripspan.intervals.neighbours import PartitionedNeighbours
 from tripspan.intervals.options import IntervalOptions
-from tripspan.intervals.scores import usable
+from tripspan.intervals.seen import NEW, SEEN, SeenRows, drops_training_rows
 from tripspan.spark import ranks
 from tripspan.spark.bounds import with_bounds
-from tripspan.spark.columns import group_name, kept, number, require_batch
+from tripspan.spark.calibration_rows import (
+    CalibrationRows,
+    count_statuses,
+    hash_named,
+    hashable,
+    remember,
+    status_of,
+    sums_by_status,
+)
+from tripspan.spark.columns import kept, require_batch
+from tripspan.spark.coordinates import kinds_of
 from tripspan.spark.ranking import neighbours_of, rank_in_spark, with_halves
 from tripspan.storage import Location
 
@@ -33,71 +44,114 @@ def calibrate(
     With `difficulty_cols`, neighbours come from `references`, which must share no row with `df`, or else from half
     of `df`. References too many for a worker are written to `folder`, or without one stay a DataFrame.
     """
-    rows, plain = _narrow(df, options)
-    neighbours = None
+    require_batch(df)
+    kinds = kinds_of(df, options.difficulty_cols)
+    rows, neighbours = CalibrationRows.of(df, options, kinds), None
     if references is not None:
         if not options.difficulty_cols:
             raise SettingsError("References are neighbours to search among, so they need difficulty_cols.")
-        known, theirs = _narrow(references, replace(options, group_col=None, weight_col=None))
-        with kept(known):
-            neighbours = neighbours_of(known.where("good"), theirs, folder)
-    with kept(rows):
-        return replace(_fit(rows, plain, neighbours, folder), options=options)
+        known = CalibrationRows.of(references, replace(options, group_col=None, weight_col=None), kinds)
+        with kept(known.frame):
+            neighbours = neighbours_of(known.frame.where("good"), known.options, folder)
+    with kept(rows.frame):
+        fitted = replace(_fit(rows, neighbours, folder, references is None), options=options, kinds=kinds)
+    return _released(_told_apart(fitted, df))
+
+
+def rerank(df: DataFrame, calibration: Calibration) -> Calibration:
+    """Rank rows that are known to be new to the model and its neighbours, in place of the old ones."""
+    rows = CalibrationRows.of(df, calibration.options, calibration.kinds)
+    with kept(rows.frame):
+        renewed = _fit(rows, calibration.neighbours, None, remembering=False)
+    return replace(renewed, options=calibration.options, kinds=calibration.kinds)
+
+
+def seen_rows(df: DataFrame, options: IntervalOptions) -> SeenRows:
+    """The labelled rows of `df`, as a calibration on them would remember them."""
+    kinds = kinds_of(df, options.difficulty_cols)
+    rows = CalibrationRows.of(df, options, kinds)
+    with kept(rows.frame):
+        good = rows.frame.where("good")
+        seen = remember(good.select(rows.hashes()), good.count())
+    return seen if seen.tells_rows_apart else _by_all_columns(df)
 
 
 def update(df: DataFrame, calibration: Calibration) -> tuple[Calibration, drift.Drift]:
-    """As `intervals.drift.update`: rank the new rows in place of the old, and say how the old bounds did on them."""
-    drift.require_unweighted(calibration.options)
-    rows, plain = _narrow(df, calibration.options)
-    with kept(rows):
-        renewed = replace(_fit(rows, plain, calibration.neighbours, None), options=calibration.options)
-        bounded = with_bounds(rows.where("good"), replace(calibration, options=plain))
-        hits = [hit for level in plain.confidence for hit in drift.hits(F.col(plain.label_col), bounded, level)]
-        (sums,) = bounded.agg(*(F.sum(hit.cast("long")) for hit in hits)).collect()
-    counts = {level: sums[2 * place : 2 * place + 2] for place, level in enumerate(plain.confidence)}
-    return renewed, drift.judge(calibration, renewed.rows, counts)
+    """As `intervals.drift.update`."""
+    options, references = calibration.options, calibration.seen_by_neighbours
+    drift.require_unweighted(options)
+    known = {"seen": calibration.seen, "trained": calibration.seen_in_training}
+    known = {name: each for name, each in known.items() if each and set(each.columns) <= set(df.columns)}
+    wide = {name: hash_named(df, each.columns) for name, each in known.items() if each and each.columns}
+    rows = CalibrationRows.of(df, options, calibration.kinds, **wide)
+
+    def status(name: str) -> Column:
+        each = known.get(name)
+        return F.lit(NEW) if each is None else status_of(F.col(name) if each.columns else rows.hashes(), each)
+
+    with kept(rows.frame):
+        trained, good = known.get("trained"), F.col("good")
+        if trained and drops_training_rows(trained, count_statuses(rows.frame.where(good), status("trained"))):
+            rows = replace(rows, frame=rows.frame.where(status("trained") != SEEN))
+        usable = rows.frame.where(good)
+        stay = references and not count_statuses(usable, status_of(rows.hashes(False), references))[SEEN]
+        renewed = _fit(rows, calibration.neighbours if stay else None, None)
+        bounded = with_bounds(usable, replace(calibration, options=rows.options, kinds=()))
+        label, prediction = F.col(rows.options.label_col), F.col(rows.options.prediction_col)
+        hits = list(drift.hits(label, prediction, bounded, options.confidence))
+        sums = sums_by_status(bounded, status("seen"), [bounded[options.output_cols[0]].isNotNull(), *hits])
+    renewed = _told_apart(replace(renewed, options=options, kinds=calibration.kinds), df)
+    return drift.conclude(calibration, _released(renewed), sums, "seen" in known)
 
 
-def _narrow(df: DataFrame, options: IntervalOptions) -> tuple[DataFrame, IntervalOptions]:
-    """Only what calibration reads, under plain names, and `good`; with the options that use those names."""
-    require_batch(df)
-    names = {name: f"x{place}" for place, name in enumerate(dict.fromkeys((options.label_col, *options.input_cols)))}
-    plain = replace(
-        options,
-        label_col=names[options.label_col],
-        prediction_col=names[options.edge_cols[0]],
-        difficulty_cols=tuple(names[name] for name in options.difficulty_cols),
-        quantile_cols=tuple(names[name] for name in options.quantile_cols),
-        spread_col=options.spread_col and names[options.spread_col],
-        weight_col=options.weight_col and names[options.weight_col],
-        group_col=options.group_col and "group",
-        thresholds=(),
-        crps=False,
-    )
-    group = group_name(df, options.group_col) if options.group_col else F.lit(None).cast("string")
-    rows = df.select(group.alias("group"), *(number(df, name).alias(alias) for name, alias in names.items()))
-    return rows.withColumn("good", F.coalesce(usable(plain, F.col, labelled=True), F.lit(False))), plain
+def _by_all_columns(df: DataFrame) -> SeenRows:
+    names = hashable(df)
+    return remember(df.select(hash_named(df, names)), df.count(), names)
 
 
-def _fit(rows: DataFrame, options: IntervalOptions, neighbours: Any, folder: Location | None) -> Calibration:
-    few = _gather(rows, options, neighbours)
+def _told_apart(calibration: Calibration, df: DataFrame) -> Calibration:
+    """Where what calibration reads does not tell the rows apart, their other columns may."""
+    if calibration.seen is None or calibration.seen.tells_rows_apart:
+        return calibration
+    return replace(calibration, seen=_by_all_columns(df))
+
+
+def _released(calibration: Calibration) -> Calibration:
+    if isinstance(calibration.neighbours, PartitionedNeighbours):
+        calibration.neighbours.release()
+    return calibration
+
+
+def _fit(rows: CalibrationRows, neighbours: Any, folder: Location | None, remembering: bool = True) -> Calibration:
+    options, few = rows.options, _gather(rows, neighbours)
     if few is not None:
-        return conformal.calibrate(few, options, neighbours)
+        gathered = LabelledRows.of(few, options)
+        return replace(
+            conformal.rank(gathered, neighbours), seen=SeenRows.of(gathered.hashes()) if remembering else None
+        )
     if options.difficulty_cols and neighbours is None:
-        with kept(with_halves(rows, options)) as marked:
-            return rank_in_spark(marked, options, None, folder)
-    return rank_in_spark(rows.withColumn("reference", F.lit(False)), options, neighbours, folder)
+        with kept(with_halves(rows.frame, options)) as marked:
+            fitted = rank_in_spark(marked, options, None, folder)
+            references = marked.where("reference").select(rows.hashes(with_predictions=False))
+            fitted = replace(fitted, seen_by_neighbours=remember(references, fitted.reference_rows))
+    else:
+        fitted = rank_in_spark(rows.frame.withColumn("reference", F.lit(False)), options, neighbours, folder)
+    if not remembering:
+        return fitted
+    return replace(
+        fitted, seen=remember(rows.frame.where("good").select(rows.hashes()), fitted.rows + fitted.reference_rows)
+    )
 
 
-def _gather(rows: DataFrame, options: IntervalOptions, neighbours: Any) -> dict[str, np.ndarray] | None:
+def _gather(rows: CalibrationRows, neighbours: Any) -> dict[str, np.ndarray] | None:
     """The rows as arrays, if they are few: one action then does what would take several."""
     if isinstance(neighbours, PartitionedNeighbours):
         return None
-    names = [name for name in rows.columns if name not in ("group", "good")]
+    names, options = rows.number_cols, rows.options
     most = min(ranks.FEW_ROWS, FEW_VALUES // len(names))
     if options.difficulty_cols and neighbours is None and options.max_local_rows is not None:
         most = min(most, options.max_local_rows)
-    lists = rows.limit(most + 1).groupBy("group").agg(F.flatten(F.collect_list(F.array(*names))).alias("values"))
+    lists = rows.frame.limit(most + 1).groupBy("group").agg(F.flatten(F.collect_list(F.array(*names))).alias("values"))
     whole = lists.agg(F.collect_list(F.struct("group", "values")).alias("all"), F.sum(F.size("values")).alias("size"))
     # Rows that turn out to be too many are not worth sending.
     ((found,),) = whole.select(F.when(F.coalesce("size", F.lit(0)) <= most * len(names), F.col("all"))).collect()

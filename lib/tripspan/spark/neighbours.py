@@ -25,10 +25,6 @@ __all__ = ["Neighbours", "PartitionedNeighbours", "fit_neighbours", "with_diffic
 MAX_LOCAL_BYTES = 72 * 2**20
 
 
-def _doubles(df: DataFrame, names: Sequence[str]) -> list[Column]:
-    return [number(df, name).alias(f"_{place}") for place, name in enumerate(names)]
-
-
 def _collect(references: DataFrame) -> np.ndarray:
     def packed(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         for batch in batches:
@@ -53,7 +49,7 @@ def fit_neighbours(
     and are written to `folder` if one is given.
     """
     check_size(1, len(feature_cols))
-    references = df.select(*_doubles(df, [*feature_cols, error_col]))
+    references = df.select(*(number(df, name).alias(f"_{at}") for at, name in enumerate([*feature_cols, error_col])))
     rows = references.count()
     check_size(rows, len(feature_cols))
     if max_local_rows is None:
@@ -103,11 +99,17 @@ def _joined(df: DataFrame, features: list[Column], neighbours: PartitionedNeighb
 def with_difficulty(
     df: DataFrame, neighbours: Neighbours | PartitionedNeighbours, feature_cols: Sequence[str], output_col: str
 ) -> DataFrame:
-    """`df` with each row's difficulty in `output_col`, null where a feature is null or not finite."""
-    if len(feature_cols) != neighbours.plan.columns:
-        raise InputError(f"The neighbours were fitted on {neighbours.plan.columns} columns, not {len(feature_cols)}.")
+    """`df` with each row's difficulty in `output_col`, null where it lacks a feature that it needs."""
+    return with_difficulty_of(df, neighbours, [number(df, name) for name in feature_cols], output_col)
+
+
+def with_difficulty_of(
+    df: DataFrame, neighbours: Neighbours | PartitionedNeighbours, doubles: Sequence[Column], output_col: str
+) -> DataFrame:
+    if len(doubles) != neighbours.plan.columns:
+        raise InputError(f"The neighbours were fitted on {neighbours.plan.columns} columns, not {len(doubles)}.")
     require_free(df, [output_col])
-    features = _doubles(df, feature_cols)
+    features = [column.alias(f"_{place}") for place, column in enumerate(doubles)]
     if isinstance(neighbours, Neighbours):
         return df.withColumn(output_col, _local_difficulty(neighbours, features))
     if df.isStreaming:

@@ -4,11 +4,12 @@ import dataclasses
 import difflib
 import os
 import warnings
+from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
 from pyspark.sql import DataFrame
 
-from tripspan.errors import SettingsError
+from tripspan.errors import SettingsError, StorageError
 from tripspan.intervals.calibration import Calibration
 from tripspan.intervals.drift import Drift
 from tripspan.intervals.options import IntervalOptions
@@ -29,13 +30,15 @@ class Stage:
         self.state = state
 
     def save(self, path: str | os.PathLike[str], overwrite: bool = False) -> None:
-        save_stage(Location.of(path), self.state, type(self).__name__, getattr(self, "uid", None), overwrite)
+        uid = getattr(self, "uid", None)
+        save_stage(Location.of(path), self.state, type(self).__name__, uid, overwrite, self._spark_ml_writer())
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
-        state: Any
-        state, uid = load_stage(Location.of(path), cls.state_type)
+        state, uid, spark_ml = load_stage(Location.of(path), cls.state_type)
         stage = cls._restore(state)
+        if spark_ml:
+            stage._read_spark_ml(spark_ml)
         if uid:
             stage._rename(uid)
         return stage
@@ -46,6 +49,13 @@ class Stage:
 
     def _rename(self, uid: str) -> None:
         """Only in Spark ML does a stage have a uid, by which a saved parameter grid refers to it."""
+
+    def _spark_ml_writer(self) -> Callable[[Location], None] | None:
+        """Only in Spark ML can a stage hold a regressor."""
+        return None
+
+    def _read_spark_ml(self, folder: Location) -> None:
+        raise StorageError(f"{folder} holds a Spark ML regressor, and pyspark.ml cannot be imported here.")
 
 
 class Unfitted(Stage):
@@ -62,7 +72,7 @@ class Unfitted(Stage):
         return cls(**vars(state))
 
 
-def _announced(fitted: Calibration | VarianceRule) -> Any:
+def announced(fitted: Calibration | VarianceRule) -> Any:
     for note in fitted.notes:
         warnings.warn(note, stacklevel=3)
     return fitted
@@ -80,7 +90,7 @@ class Fitting(Unfitted):
     model_type: ClassVar[type]
 
     def fit(self, dataset: DataFrame) -> Any:
-        return self.model_type(_announced(self.fit_state(dataset, self.state)))
+        return self.model_type(announced(self.fit_state(dataset, self.state)))
 
 
 class ConformalIntervalsModel(Transforming):
@@ -100,9 +110,9 @@ class ConformalIntervalsModel(Transforming):
         return self.calibration.summary()
 
     def update(self, dataset: DataFrame) -> tuple[Self, Drift]:
-        """A model calibrated on newly labelled rows instead, and how this one covered them."""
+        """A model calibrated on these labelled rows instead, and how this one covered those that are new to it."""
         renewed, drift = conformal.update(dataset, self.calibration)
-        return type(self)(_announced(renewed)), drift
+        return type(self)(announced(renewed)), drift
 
 
 class ConformalIntervals(Fitting):
@@ -112,6 +122,8 @@ class ConformalIntervals(Fitting):
 
         model = ConformalIntervals(label_col="y", confidence=[0.9], group_col="city").fit(calibration_df)
         model.transform(df)
+
+    Or give a Spark ML regressor or pipeline as `estimator`, which `fit` trains on some rows and calibrates on the rest.
     """
 
     state_type = IntervalOptions

@@ -7,6 +7,7 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from tripspan.intervals.noise import InherentNoise, cut_ranks, group_edges
+from tripspan.intervals.options import beyond_limits, require_within_limits
 from tripspan.intervals.scores import finite
 from tripspan.intervals.variance import VarianceOptions, VarianceRule
 from tripspan.spark.columns import COLUMNS, constant, kept, number, require_batch, require_free
@@ -19,8 +20,10 @@ def fit_variance(df: DataFrame, options: VarianceOptions) -> VarianceRule:
     prediction, label = number(df, options.prediction_col), number(df, options.label_col)
     good, square = finite(prediction, label), (label - prediction) * (label - prediction)
     columns = F.when(good, prediction).alias("prediction"), F.when(good, square).alias("square")
-    with kept(df.select(F.lit(0).alias("group"), *columns)) as rows:
-        ((total, count),) = rows.agg(F.count("*"), F.count("square")).collect()
+    beyond = (good & beyond_limits(label, options.floor, options.ceiling)).alias("beyond")
+    with kept(df.select(F.lit(0).alias("group"), *columns, beyond)) as rows:
+        ((total, count, outside),) = rows.agg(F.count("*"), F.count("square"), F.count_if("beyond")).collect()
+        require_within_limits(outside, count, options)
         edges = np.empty(0)
         if len(cuts := cut_ranks(count, options.noise_groups)) > 1:
             edges = group_edges(select_ranks(rows, ["prediction"], lambda _: cuts)[0]["prediction"].scores)
