@@ -29,4 +29,4 @@ model = tripspan.load(dbutils.widgets.get("folder"))
 planned, recent = spark.table(dbutils.widgets.get("planned_table")), spark.table(dbutils.widgets.get("recent_table"))
 
 answers = model.predict(planned, history=recent).withColumn("scored_at", F.current_timestamp())
-answers.write.saveAsTable(dbutils.widgets.get("bounds_table"), mode="append")
+answers.write.saveAsTable(dbutils.widgets.get("bounds_table"), mode="append", mergeSchema=True)

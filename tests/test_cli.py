@@ -51,7 +51,9 @@ def test_single_stages_carry_their_settings_forward_to_a_report(spark, tmp_path,
     (tmp_path / "sunday.csv").write_text("pickup_time,pickup_zone,dropoff_zone\n2024-05-05 08:00,161,132\n")
     main(["predict", out, str(tmp_path / "sunday.csv"), "--out", str(tmp_path / "bounds.csv")])
     assert (
-        (tmp_path / "bounds.csv").read_text().endswith("\n2024-05-05 08:00,161,132,,,,the model has seen no Sundays\n")
+        (tmp_path / "bounds.csv")
+        .read_text()
+        .endswith("\n2024-05-05 08:00,161,132,,,,the model has seen no Sundays,no history and no distance\n")
     )
 
 
@@ -80,10 +82,25 @@ def predict(small_run, tmp_path):
 def test_csv_output_keeps_the_users_cells_and_none_is_a_formula(predict, tmp_path):
     main([*predict("bounds.csv"), "--confidence", "0.975", "--within", "50"])
     found = pd.read_csv(tmp_path / "bounds.csv", dtype={"id": str})
-    assert list(found)[5:] == ["'=note", "prediction", "lower_97_5", "upper_97_5", "probability_within", "reason"]
+    assert list(found)[5:] == [
+        "'=note",
+        "prediction",
+        "lower_97_5",
+        "upper_97_5",
+        "probability_within",
+        "reason",
+        "known",
+    ]
     assert (found.id.tolist(), found["'=note"].tolist()) == (["007", "008"], ["'=SUM(A1)", "-12"])
     assert found.lower_97_5[0] < found.prediction[0] < found.upper_97_5[0]
     assert found.reason.fillna("").tolist() == ["", "unknown zone"]
+
+
+def test_the_summary_counts_what_was_known_and_names_a_history_of_no_use(predict, small_run, capsys):
+    main([*predict("bounds.csv"), "--history", (small_run.folder.parent / "early.parquet").path])
+    lines = [" ".join(line.split()) for line in capsys.readouterr().out.splitlines()]
+    assert lines[1:3] == ["1 with no history and a distance", "1 without bounds: unknown zone"]
+    assert lines[3].startswith("The history was of no use")
 
 
 def test_parquet_output_types_the_columns_that_lose_nothing_by_it(predict, tmp_path):

@@ -63,7 +63,7 @@ def test_a_taxi_model_predicts_the_same_from_the_registry(mlflow, flavor, small_
     pd.testing.assert_frame_equal(loaded.predict(trips), expected)
 
     pyfunc = mlflow.pyfunc.load_model("models:/trips/1")
-    added = ["prediction", "lower_80", "upper_80", "lower_90", "upper_90", "reason"]
+    added = ["prediction", "lower_80", "upper_80", "lower_90", "upper_90", "reason", "known"]
     assert pyfunc.metadata.get_output_schema().input_names() == added
     pd.testing.assert_frame_equal(pyfunc.predict(trips), expected[added])
 

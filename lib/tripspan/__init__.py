@@ -40,19 +40,24 @@ def run(
     return Run(Location.of(out))
 
 
-def load(folder: Folder) -> "TripModel":
-    """The model of a run folder, or of a copy of its model/. Loading and predicting from pandas start no JVM."""
+def load(folder: Folder, settings: Mapping[str, Any] | None = None) -> "TripModel":
+    """The model of a run folder, or of a copy of its model/. Loading and predicting from pandas start no JVM.
+
+    `settings` say how to read the trips that it is given, such as `{"clean.date_order": "day-first"}`.
+    """
     from tripspan.pipeline.trip_model import TripModel
     from tripspan.storage import Location
 
-    return TripModel(Location.of(folder))
+    return TripModel(Location.of(folder), settings)
 
 
-def recalibrate(spark: "SparkSession", folder: Folder, source: Any) -> "Recalibration":
+def recalibrate(
+    spark: "SparkSession", folder: Folder, source: Any, settings: Mapping[str, Any] | None = None
+) -> "Recalibration":
     """Renew a run's calibration from newer finished trips, and say how the old one did on them."""
     from tripspan.pipeline.folder import RunFolder
     from tripspan.pipeline.recalibrating import recalibrate
     from tripspan.pipeline.runner import Host
     from tripspan.storage import Location
 
-    return recalibrate(Host.of(spark), RunFolder(Location.of(folder)), source)
+    return recalibrate(Host.of(spark), RunFolder(Location.of(folder)), source, settings)

@@ -120,23 +120,26 @@ def predict(
     from tripspan.pipeline.trip_model import TripModel
     from tripspan.taxi.reading import read_file
 
-    target, model = Location.of(out), TripModel(Location.of(folder))
-    settings = load_settings({"clean": model.rules.model_dump()}, changed)
-    files = files_named([trips], settings.download)
+    target, model = Location.of(out), TripModel(Location.of(folder), changed)
+    download = load_settings(None, changed).download
+    files = files_named([trips], download)
     if len(files) > 1:
         raise InputError(f"{trips} stands for {len(files)} files, and predict takes one, to return its rows in order.")
     check_target(target)
-    prepared = history and model.prepare_history(files_named(history, settings.download), rules=settings.clean)
-    predictor = model.predictor(prepared or None, method, confidence, within)
-    reasons = predict_file(predictor, read_file(files[0], settings.clean, finished=False), trips, target)
-    rows, scored = reasons.total(), reasons.pop(None, 0)
+    predictor = model.predictor(files_named(history, download) if history else None, method, confidence, within)
+    found = predict_file(predictor, read_file(files[0], model.rules, finished=False), trips, model.rules, target)
+    scored, rows = found.known.total(), found.known.total() + found.reasons.total()
     lines = [f"{scored:,} of {rows:,} trips have bounds, in seconds: {shlex.quote(target.address)}"]
-    lines += [f"{count:>12,}  {reason}" for reason, count in reasons.most_common()]
-    output.show({"rows": rows, "scored": scored, "reasons": reasons, "out": target.address}, lines)
+    lines += [f"{count:>12,}  with {known}" for known, count in found.known.most_common()]
+    lines += [f"{count:>12,}  without bounds: {reason}" for reason, count in found.reasons.most_common()]
+    if history and scored and all(known.startswith("no history") for known in found.known):
+        lines.append("The history was of no use: it has no trips of the model's service in the hours before these.")
+    result = {"rows": rows, "scored": scored, "reasons": found.reasons, "known": found.known, "out": target.address}
+    output.show(result, lines)
 
 
 def recalibrate(folder: str, inputs: list[str], changed: dict[str, Any], output: Output) -> None:
     from tripspan.pipeline import recalibrating
 
     result = recalibrating.recalibrate(output.host(), RunFolder(Location.of(folder)), inputs, changed)
-    output.show(asdict(result), [*result.warnings, f"Recalibrated on {result.trips:,} trips."])
+    output.show(asdict(result), [str(result)])

@@ -17,6 +17,7 @@ from pyarrow import fs
 from tripspan.errors import SettingsError, StorageError
 from tripspan.intervals.calibration import Calibration
 from tripspan.intervals.neighbours import PartitionedNeighbours
+from tripspan.pipeline.predicting import TEXT_COLUMNS
 from tripspan.pipeline.trip_model import TripModel
 from tripspan.spark.stage_folder import load_stage
 from tripspan.storage import Location
@@ -106,5 +107,5 @@ def _load_pyfunc(path: str) -> _Pyfunc:
 
 def _signature(pyfunc: _Pyfunc, example: pd.DataFrame) -> ModelSignature:
     # MLflow cannot infer the type of `reason` from rows that all have bounds.
-    outputs = [ColSpec("string" if name == "reason" else "double", name) for name in pyfunc.predict(example)]
+    outputs = [ColSpec("string" if name in TEXT_COLUMNS else "double", name) for name in pyfunc.predict(example)]
     return ModelSignature(infer_signature(example).inputs, Schema([*outputs]))

@@ -9,7 +9,9 @@ import pandas as pd
 import pytest
 
 import tripspan
+from tripspan.cli import main
 from tripspan.errors import StorageError
+from tripspan.report.page import render_page
 from tripspan.saving import from_bytes
 
 FORMAT_1 = Path(__file__).parent / "format_1"
@@ -52,3 +54,19 @@ def test_loading_builds_no_foreign_class_and_unpickles_nothing(tree):
         archive.writestr("0", pickled.getvalue())
     with pytest.raises(StorageError, match="damaged"):
         from_bytes(content.getvalue(), object)
+
+
+def test_a_run_folder_of_format_1_opens_and_its_later_stages_run_again(spark, tmp_path):
+    shutil.unpack_archive(FORMAT_1 / "run.tar.xz", tmp_path)
+
+    def predictions():
+        return pd.read_parquet(tmp_path / "predictions").sort_values(["method", "trip_id"], ignore_index=True)
+
+    saved, metrics = predictions(), json.loads((tmp_path / "metrics.json").read_text())
+    assert "80% between" in render_page(metrics)
+    (tmp_path / ".tripspan" / "score.json").unlink()
+    for stage in ("score", "evaluate"):
+        main([stage, str(tmp_path)])
+    pd.testing.assert_frame_equal(predictions(), saved, rtol=1e-3)
+    main(["train", str(tmp_path), "--set", "adaptive.max_steps=50"])
+    assert tripspan.load(tmp_path).context.allows_for_drift

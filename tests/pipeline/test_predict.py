@@ -13,6 +13,7 @@ import tripspan
 from simulated import DROPOFF, MONTH, PICKUP, coverage, durations
 from tripspan.errors import InputError, SettingsError, TooFewRowsError
 from tripspan.taxi import zones
+from tripspan.taxi.simulator import simulate
 
 LATER = simulated.later()
 ASKED = LATER.drop(columns=DROPOFF)
@@ -122,12 +123,17 @@ def test_a_model_of_zones_answers_for_coordinates_as_for_their_zone(model):
 
 
 @given(st.integers(1, 263), st.integers(1, 263), st.none() | st.floats(0.01, 290), st.integers(0, 10**9))
-def test_any_trip_gets_finite_nested_bounds(model, history, pickup, dropoff, km, second):
+def test_any_trip_gets_finite_nested_bounds_or_a_reason(model, history, pickup, dropoff, km, second):
     time = pd.Timestamp("2024-04-25") + pd.Timedelta(seconds=second)
     trip = pd.DataFrame([{"pickup_time": time, "pickup_zone": pickup, "dropoff_zone": dropoff, "distance_km": km}])
     for method in model.methods:
-        bounds = model.predict(trip, history, method=method)[BOUNDS].to_numpy()
-        assert np.isfinite(bounds).all()
+        answered = model.predict(trip, history, method=method)
+        bounds = answered[BOUNDS].to_numpy()
+        if answered.reason[0]:
+            assert km is not None or "this long" in answered.reason[0]
+            assert np.isnan(bounds).all()
+            continue
+        assert 0 < answered.upper_90[0] - answered.lower_90[0] < np.inf
         assert (np.diff(bounds, prepend=0) >= 0).all()
 
 
@@ -183,3 +189,118 @@ def test_recalibration_is_quiet_until_coverage_drifts_and_then_mends_it(spark, s
         assert coverage(renewed.predict(held_out, method=method), durations(held_out)) == pytest.approx(0.9, abs=0.02)
     with pytest.raises(InputError, match="None of these trips is later"):
         tripspan.recalibrate(spark, tmp_path, simulated.early().head(3_000))
+
+
+@pytest.mark.parametrize(("method", "in_a_year"), [("adaptive", 0.16), ("boosting-knn", 0.27)])
+def test_without_history_intervals_grow_with_the_models_age_and_the_chance_agrees(model, method, in_a_year):
+    def asked(weeks, **options):
+        trip = {"pickup_zone": 161, "dropoff_zone": 132, "distance_km": 28}
+        times = [pd.Timestamp("2024-04-10 12:00") + pd.Timedelta(weeks=each) for each in weeks]
+        return model.predict(pd.DataFrame(trip | {"pickup_time": times}), method=method, **options)
+
+    found = asked([0, 53, 209, -53])
+    width = np.log(found.upper_90 / found.lower_90) if method == "adaptive" else found.upper_90 - found.lower_90
+    assert (width / width[0]).tolist() == pytest.approx(1 + in_a_year * np.array([0, 1, 2, 1]), abs=0.005)
+    assert found.prediction.nunique() == 1
+    chances = [asked([weeks], within=found.upper_90[at] / 60).probability_within[0] for at, weeks in ((0, 0), (2, 209))]
+    assert chances[0] == pytest.approx(chances[1], abs=0.002)
+
+
+@pytest.mark.parametrize(
+    ("name", "per_mile", "likely"),
+    [("distance_km", 1, "miles"), ("trip_distance", 1.609, "kilometres"), ("distance_km", 1_609, "metres")],
+)
+def test_distances_in_another_unit_stop_predict(spark, model, name, per_mile, likely):
+    trips = ASKED.head(40).drop(columns="trip_distance").assign(**{name: ASKED.trip_distance * per_mile})
+    for frame in (trips, spark.createDataFrame(trips)):
+        with pytest.raises(InputError, match=f"look like {likely}"):
+            model.predict(frame)
+
+
+def test_a_distance_that_cannot_be_gets_a_reason(model):
+    trips = {"pickup_time": "2024-04-25 08:00", "pickup_zone": 161, "dropoff_zone": [132, 237, 237]}
+    answered = model.predict(pd.DataFrame(trips | {"distance_km": [0.01, 250, 0.9]}))
+    assert answered.reason.tolist() == ["the distance does not fit the places"] * 2 + [None]
+
+
+def test_a_model_answers_only_for_the_hours_places_and_lengths_that_it_has_seen(spark, tmp_path):
+    trips = simulate(rows=150_000, days=3).truth.query("trip_distance < 3")
+    manhattan = [zone for zone, borough in zones.boroughs().items() if borough == "Manhattan"]
+    trips = trips[
+        (trips[PICKUP].dt.hour == 4) & trips.PULocationID.isin(manhattan) & trips.DOLocationID.isin(manhattan)
+    ]
+    model = tripspan.run(spark, trips, tmp_path, methods="adaptive", settings=simulated.TINY_SETTINGS).model
+    times = ["2024-04-09 04:30", "2024-04-09 18:00", "2024-04-09 04:30", "2024-04-09 04:30"]
+    asked = pd.DataFrame(
+        {"pickup_time": times, "pickup_zone": [161, 161, 161, 12], "dropoff_zone": [237, 237, 145, 127]}
+    )
+    assert model.predict(asked).reason.tolist() == [
+        None,
+        "the model has seen no pickups in the hour from 18:00",
+        "the model has seen no trips from or to Queens",
+        "the model has seen no trips this long",
+    ]
+
+
+def test_each_row_says_what_was_known(model, history):
+    trips = ASKED.iloc[[1_000] * 2].assign(trip_distance=[ASKED.trip_distance[1_000], None])
+    assert model.predict(trips, history).known.tolist() == [
+        "full history and a distance",
+        "full history and no distance",
+    ]
+    for useless in (None, simulated.early().head(2_000), MONTH.records.assign(service="green")):
+        assert model.predict(trips, useless).known.iloc[0] == "no history and a distance"
+
+
+def test_a_spark_frame_and_its_own_parquet_file_give_the_same_trips_or_name_the_setting(
+    spark, small_run, model, tmp_path
+):
+    frame = spark.createDataFrame(LATER.head(2_000).astype({PICKUP: str, DROPOFF: str}))
+    frame = frame.withColumns({name: frame[name].cast("timestamp") for name in (PICKUP, DROPOFF)})
+    frame.write.parquet(str(tmp_path / "trips"))
+    with pytest.raises(InputError, match=r"clean\.timestamp_zone"):
+        model.prepare_history(tmp_path / "trips")
+    shown = model.prepare_history(frame).traffic.bucket
+    np.testing.assert_array_equal(shown, model.prepare_history(LATER.head(2_000)).traffic.bucket)
+    for zone in (spark.conf.get("spark.sql.session.timeZone"), "Asia/Tokyo"):
+        told = tripspan.load(small_run.folder.path, {"clean.timestamp_zone": zone})
+        from_frame, from_file = (told.prepare_history(each).traffic.bucket for each in (frame, tmp_path / "trips"))
+        np.testing.assert_array_equal(from_frame, from_file)
+        assert np.array_equal(from_file, shown) == (zone != "Asia/Tokyo")
+
+
+def test_a_spark_frame_has_one_date_order_in_every_batch(spark, model):
+    trips = pd.DataFrame(
+        {"pickup_time": ["05.01.2024 08:00", "05.13.2024 08:00"], "pickup_zone": 161, "dropoff_zone": 132}
+    )
+    frames = [spark.createDataFrame(trips[at : at + 1]) for at in (0, 1)]
+    found = model.predict(frames[0].union(frames[1])).toPandas()
+    expected = model.predict(trips.assign(pickup_time=["2024-05-01 08:00", "2024-05-13 08:00"]))
+    np.testing.assert_allclose(found[BOUNDS], expected[BOUNDS], rtol=1e-4)
+
+
+def test_recalibration_takes_only_what_predict_answers_and_never_moves_back(spark, small_run, tmp_path):
+    shutil.copytree(small_run.folder.path, tmp_path, dirs_exist_ok=True)
+    first, second = LATER[LATER[PICKUP] < "2024-04-25"], LATER[LATER[PICKUP] >= "2024-04-25"]
+    green = second.assign(service="green", **{DROPOFF: second[DROPOFF] + pd.Timedelta(minutes=20)})
+    with pytest.raises(InputError, match="has seen no green trips"):
+        tripspan.recalibrate(spark, tmp_path, green)
+    with pytest.raises(InputError, match="only 3 hours of the day"):
+        tripspan.recalibrate(spark, tmp_path, second[second[PICKUP].dt.hour < 3])
+    window = second[second[PICKUP] < "2024-04-30"]
+    result = tripspan.recalibrate(spark, tmp_path, pd.concat([window, green]))
+    alone = tripspan.recalibrate(spark, shutil.copytree(small_run.folder.path, tmp_path / "alone"), window)
+    assert (result.trips, result.levels) == (len(window), alone.levels)
+    assert result.left_out == {"the model has seen no green trips": len(green)}
+    assert f"adaptive: {result.coverage['adaptive']:.1%} at 80%, {result.levels['adaptive']['90']:.1%} at 90%" in str(
+        result
+    )
+    with pytest.raises(InputError, match="calibrated on newer ones"):
+        tripspan.recalibrate(spark, tmp_path, first)
+
+    last_day = LATER[PICKUP] >= "2024-04-30"
+    noise = np.random.default_rng(0).lognormal(0, 0.3 * last_day)
+    slower = LATER.assign(**{DROPOFF: LATER[PICKUP] + pd.to_timedelta((durations(LATER) * noise).round(), "s")})
+    result = tripspan.recalibrate(spark, tmp_path, slower)
+    assert (result.trips, result.judged) == pytest.approx((len(second), last_day.sum()), abs=3)
+    assert result.drifted == ("adaptive", "boosting-knn")

@@ -15,6 +15,7 @@ from tripspan.pipeline.runner import Host, run_stages
 from tripspan.pipeline.settings import load_settings
 from tripspan.pipeline.training import train
 from tripspan.pipeline.workspace import Workspace
+from tripspan.report import verdict
 from tripspan.storage import Location
 from tripspan.taxi.simulator import simulate, true_quantile
 
@@ -64,6 +65,11 @@ def test_metrics_equal_those_worked_out_from_the_predictions(small_run):
     rows = read(small_run, "predictions").query("method == 'adaptive'")
     frozen = rows.duration_s.between(rows.frozen_lower_90, rows.frozen_upper_90).mean()
     assert small_run.metrics["methods"]["adaptive"]["frozen"]["90"]["coverage"] == pytest.approx(frozen)
+
+
+def test_the_typical_trip_is_at_the_level_of_the_other_cards(small_run):
+    assert small_run.metrics["levels"] == [0.8, 0.9]
+    assert "min, 90% between" in verdict.typical(small_run.metrics)
 
 
 def test_adaptive_covers_and_comes_closest_to_the_oracle(small_run):

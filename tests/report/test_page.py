@@ -13,7 +13,13 @@ QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "
 def test_the_page_opens_with_the_label_and_the_answer_and_holds_the_run():
     page = render_page(made_up(label="simulated"))
     body = page[page.index("<body>") :]
-    wanted = ["Data: simulated", "<h1>Use adaptive</h1>", "14 min, 90% between 10 and 21", "90.0% ± 0.20"]
+    wanted = [
+        "Data: simulated",
+        "<h1>Use adaptive</h1>",
+        "14 min, 90% between 10 and 21",
+        "the meter&#39;s distance",
+        "90.0% ± 0.20",
+    ]
     wanted += ["too fast", "1,300", "6.0 s", "a.csv", "clean.max_speed_kmh", "0.1.0"]
     places = [body.index(text) for text in wanted]
     assert places == sorted(places)

@@ -28,11 +28,12 @@ def test_a_better_score_does_not_win_with_a_broken_promise():
         ("random", -0.005, "kept"),
         ("random", -0.007, "falls short"),
         ("random", 0.007, "too wide"),
-        ("time", -0.015, "kept"),
-        ("time", -0.017, "falls short"),
+        ("time", -0.005, "kept"),
+        ("time", -0.008, "just short"),
+        ("time", -0.012, "falls short"),
     ],
 )
-def test_a_promise_allows_three_errors_and_on_a_time_split_a_tenth_of_the_misses(split, gap, expected):
+def test_a_promise_is_kept_within_three_errors_and_just_missed_within_a_tenth_of_the_misses(split, gap, expected):
     assert verdict.promise(made_up(split=split, gap=gap), "adaptive", 0.9) == expected
 
 
@@ -52,11 +53,18 @@ def test_a_broken_promise_at_another_level_is_told():
     assert "It falls short with 97.0% at 99%." in prose(metrics)
 
 
-def test_the_answer_leads_with_90_and_the_typical_trip_names_its_own_level():
+def test_the_answer_leads_with_90_and_the_typical_trip_names_the_level_of_its_sample():
     assert verdict.typical(made_up()) == "14 min, 90% between 10 and 21"
     text = prose(made_up(levels=(0.8, 0.9)))
     assert "its 90% intervals" in text
     assert "14 min, 80% between 10 and 21" in text
+
+
+def test_the_meters_distance_is_named_only_where_the_models_use_it():
+    metrics = made_up()
+    assert "the meter's distance" in prose(metrics)
+    metrics["stages"]["features"]["uses_distance"] = False
+    assert "meter" not in prose(metrics)
 
 
 def test_weak_spots_leave_out_groups_too_small_to_tell():
@@ -71,14 +79,14 @@ def test_the_summary_has_label_notes_counts_and_full_widths():
     lines = rows(made_up(label="simulated"))
     assert lines[:2] == ["Data: simulated", "A note from a stage."]
     assert lines[2] == "52,000 rows read, 50,000 kept. Split at random: 30,000 train, 10,000 calibration, 10,000 test."
-    assert "adaptive 90.0% +/- 0.20 600 900 150 kept" in lines
+    assert "adaptive 90.0% +/- 0.20 10.00 15.00 2.50 kept" in lines
     assert not any("Paper" in line or "Frozen" in line for line in lines)
 
 
 def test_frozen_coverage_stands_beside_tracked():
     metrics = made_up(levels=(0.9,), split="time")
     metrics["methods"]["adaptive"]["frozen"] = {"90": {"coverage": 0.87, "mean_width": 550.0}}
-    assert "adaptive 90% 90.0% 87.0% 600 550" in rows(metrics)
+    assert "adaptive 90% 90.0% 87.0% 10.00 9.17" in rows(metrics)
 
 
 def test_a_paper_run_halves_its_widths_beside_the_published_ones():

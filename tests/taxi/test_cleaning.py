@@ -2,6 +2,8 @@ import json
 import os
 from datetime import datetime
 
+import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet as pq
@@ -15,6 +17,7 @@ from tripspan.storage import Location
 from tripspan.taxi import cleaning, delimited, passes, pieces
 from tripspan.taxi.reading import read_history
 from tripspan.taxi.rules import Rules
+from tripspan.taxi.simulator import simulate
 from tripspan.taxi.sources import find_files
 from tripspan.taxi.trips import to_table
 
@@ -173,7 +176,9 @@ def test_parquet_that_spark_wrote_reads_right(spark, tmp_path):
         """select timestamp_ntz '2024-05-13 00:00:00' as pickup_time, timestamp '2024-05-13 04:10:00Z' as dropoff_time,
         1.25bd as trip_distance, '1' as PULocationID, 2s as DOLocationID, 'yellow' as service"""
     ).write.parquet(Location.of(tmp_path / "table").for_spark)
-    trips = clean(tmp_path, find_files([str(tmp_path / "table")]))[1]
+    with pytest.raises(InputError, match=r"'dropoff_time'.*--set clean.timestamp_zone="):
+        clean(tmp_path, find_files([str(tmp_path / "table")]))
+    trips = clean(tmp_path, find_files([str(tmp_path / "table")]), timestamp_zone="America/New_York")[1]
     assert trips == read(write(tmp_path / "a.csv", ZONE_HEADER, GOOD[0]))[1].to_pylist()
 
 
@@ -187,3 +192,73 @@ def test_real_files_of_every_layout_clean_together(real_data, tmp_path):
     assert summary["rows_read"] == len(pq.read_table(tmp_path / "trips")) + len(pq.read_table(tmp_path / "rejected"))
     assert all(file["rows_kept"] > 0.8 * file["rows_read"] for file in summary["files"] if "fhv_" not in file["name"])
     assert 0 < summary["rejected"]["stray date"] < 50
+
+
+def fleet():
+    """Simulated trips of three vendors. One rounds to the minute, and one writes 04 for the minutes until April 9."""
+    trips = simulate(rows=9_000, days=12).truth.drop(columns=["median_s", "spread"])
+    trips["VendorID"] = np.random.default_rng(0).choice([2, 1, 7], len(trips), p=[0.65, 0.3, 0.05])
+    broken = (trips.VendorID == 7) & (trips.tpep_pickup_datetime < "2024-04-09 15:00")
+    for name in ("tpep_pickup_datetime", "tpep_dropoff_datetime"):
+        stuck = trips[name] + pd.to_timedelta(4 - trips[name].dt.minute, "min")
+        trips[name] = trips[name].mask(broken, stuck).mask(trips.VendorID == 1, trips[name].dt.floor("min"))
+    return trips, broken
+
+
+@pytest.mark.parametrize("vendor_named", [True, False])
+def test_a_broken_clock_is_rejected_and_sound_days_and_rounding_stay(tmp_path, vendor_named):
+    trips, broken = fleet()
+    trips = trips if vendor_named else trips.drop(columns="VendorID")
+    trips[~broken].to_parquet(tmp_path / "sound.parquet")
+    sound = clean(tmp_path / "sound", [Location.of(tmp_path / "sound.parquet")])
+    assert "broken clock" not in sound[0]["rejected"]
+    files = [Location.of(tmp_path / name) for name in ("even.parquet", "odd.csv")]
+    trips[::2].to_parquet(files[0].path)
+    trips[1::2].to_csv(files[1].path, index=False)
+    summary, kept, rejected = clean(tmp_path / "all", files)
+    assert kept == to_table(read_history(files, Rules())).to_pylist()
+    # Without vendors, a sound trip of a whole hour that began in the stuck minute looks like a broken one.
+    kept_ids, sound_ids = ({trip["trip_id"] for trip in each} for each in (kept, sound[1]))
+    assert kept_ids <= sound_ids
+    assert len(sound_ids - kept_ids) <= (0 if vendor_named else 5)
+    assert summary["rejected"]["broken clock"] == sum(row["reason"] == "broken clock" for row in rejected) > 30
+    assert summary["rows_read"] == len(kept) + len(rejected)
+
+
+def test_input_with_nothing_but_a_broken_clock_is_refused(tmp_path):
+    trips, broken = fleet()
+    trips[broken & (trips.tpep_dropoff_datetime.dt.hour != trips.tpep_pickup_datetime.dt.hour)].to_parquet(
+        tmp_path / "a"
+    )
+    with pytest.raises(InputError, match="the clock is broken"):
+        clean(tmp_path, [Location.of(tmp_path / "a")])
+
+
+def test_the_real_broken_clock_is_found_and_no_other_vendor_is_touched(real_data, tmp_path):
+    _, kept, rejected = clean(tmp_path, find_files([f"{real_data}/green/*2025-0[12].parquet"]))
+    assert {json.loads(row["values"])["VendorID"] for row in rejected if row["reason"] == "broken clock"} == {"6"}
+    assert sum(abs(trip["duration_s"] - 3_600) <= 60 for trip in kept) < 0.002 * len(kept)
+
+
+def test_another_city_is_refused_whatever_the_box(tmp_path):
+    rows = [f"2024-05-13 08:{at:02},2024-05-13 09:{at:02},-87.63,41.88,-87.65,41.9" for at in range(30)]
+    chicago = write(tmp_path / "a.csv", "pickup_time,dropoff_time,pickup_lon,pickup_lat,dropoff_lon,dropoff_lat", *rows)
+    with pytest.raises(InputError, match=r"'far from every zone'.*New York"):
+        clean(tmp_path, [chicago], city_box=(-88, 41, -87, 43))
+
+
+def test_distances_in_another_unit_stop_the_run_unless_they_are_vouched_for(tmp_path):
+    simulate(rows=300, days=1).truth.eval("trip_distance = trip_distance * 1.609").to_parquet(tmp_path / "a")
+    with pytest.raises(InputError, match=r"read as miles.*look like kilometres.*Name the column distance_km"):
+        clean(tmp_path, [Location.of(tmp_path / "a")])
+    assert clean(tmp_path, [Location.of(tmp_path / "a")], check_distance_unit=False)[0]["rows_kept"] > 290
+
+
+def test_dots_are_not_taken_for_day_first_beside_a_file_with_the_month_first(tmp_path):
+    files = [
+        write(tmp_path / f"{day}.csv", ZONE_HEADER, f"05.{day}.2024 08:00,05.{day}.2024 08:10,1,4,7,x")
+        for day in ("01", "13")
+    ]
+    for reader in (lambda: clean(tmp_path, files), lambda: read_history(files, Rules())):
+        with pytest.raises(InputError, match=r"13.csv has the month first.*clean.date_order"):
+            reader()

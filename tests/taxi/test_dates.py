@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from tripspan.errors import InputError
 from tripspan.taxi.clock import to_instants
-from tripspan.taxi.dates import date_order, parse_times
+from tripspan.taxi.dates import PRESUMED_DAY_FIRST, date_order, parse_times
 
 NEW_YORK = ZoneInfo("America/New_York")
 
@@ -99,7 +99,7 @@ def test_a_trip_through_midnight_settles_the_order():
 
 
 def test_dots_mean_day_first_unless_the_file_shows_otherwise():
-    assert order_of([["01.02.2024 10:00"]]) == "day-first"
+    assert order_of([["01.02.2024 10:00"]]) == PRESUMED_DAY_FIRST
     assert order_of([["01.02.2024 10:00", "01.13.2024 10:00"]]) == "month-first"
 
 

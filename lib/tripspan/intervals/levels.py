@@ -33,6 +33,11 @@ def check_levels(levels: float | Iterable[float], what: str = "confidence level"
     return tuple(sorted(by_name.values()))
 
 
+def lead_level(levels: Iterable[float]) -> float:
+    """The level to speak of first: 90%, or else the nearest."""
+    return min(levels, key=lambda level: abs(level - 0.9))
+
+
 def level_name(level: float) -> str:
     """A percentage that can end a column name: 0.975 gives "97_5"."""
     return f"{100 * level:.7f}".rstrip("0").rstrip(".").replace(".", "_")

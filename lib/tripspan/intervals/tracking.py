@@ -13,6 +13,12 @@ import numpy as np
 # Even on the normal scale, so fine in the tails.
 EDGES = np.array([0, *map(NormalDist().cdf, np.linspace(-3.6, 3.6, 73)), 1])
 PRIOR_ROWS = 1_000
+_YEAR_S = 365 * 86_400
+
+
+def drift_allowance(age_s: np.ndarray, in_a_year: float) -> np.ndarray:
+    """The share by which to widen bounds for drift that no outcome has shown. It grows as a random walk does."""
+    return in_a_year * np.sqrt(np.maximum(age_s, 0) / _YEAR_S)
 
 
 @dataclass(frozen=True)
@@ -38,7 +44,8 @@ class Tally:
         ends, row = np.unique(end, return_inverse=True)
         before, until = self._running[self.periods.searchsorted([ends - length, ends])]
         recent = until - before
-        return Tracked((recent + PRIOR_ROWS * EDGES) / (recent[:, -1:] + PRIOR_ROWS), row)
+        weight = recent[:, -1] + PRIOR_ROWS
+        return Tracked((recent + PRIOR_ROWS * EDGES) / weight[:, None], row, PRIOR_ROWS / weight[row])
 
 
 @dataclass(frozen=True)
@@ -47,6 +54,8 @@ class Tracked:
 
     achieved: np.ndarray
     row: np.ndarray
+    # For each row, the share of a drift that the pull toward uniform leaves uncorrected.
+    untracked: np.ndarray
 
     def to_look_up(self, promised: np.ndarray) -> np.ndarray:
         """An array of promised probabilities by rows."""

@@ -38,13 +38,21 @@ def _groups(measured: Trips, least_rows: int) -> dict[int, np.ndarray]:
 
 
 def write_knn_inputs(
-    featurizer: Part, model: Part, role: str, kept: list[str], folder: Location, file: Location, share: float = 1
+    featurizer: Part,
+    model: Part,
+    role: str,
+    kept: list[str],
+    folder: Location,
+    file: Location,
+    share: float = 1,
+    widening: Callable[[Trips], np.ndarray] | None = None,
 ) -> int:
     """What neighbour search and the conformal step read of the trips in one role. Returns how many are whole."""
     trips = read_trips(file, role=role)
     trips = featurizer.value.usable(select(trips, uniform(trips["trip_id"], "neighbour") < share))
     if len(trips["trip_id"]):
         columns = KnnRule.inputs(model.value, trips) | {name: trips[name] for name in kept}
+        columns |= {"widening": widening(trips)} if widening else {}
         write_table(pa.table(columns | {"group": trips.get("group", trips["situation"])}), folder / file.name)
     return int((~trips["copy"]).sum()) if "copy" in trips else 0
 

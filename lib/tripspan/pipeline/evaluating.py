@@ -13,7 +13,7 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 import tripspan
-from tripspan.intervals.levels import bound_names, level_name
+from tripspan.intervals.levels import bound_names, lead_level, level_name
 from tripspan.pipeline.folder import Manifest
 from tripspan.pipeline.methods import METHODS
 from tripspan.pipeline.workspace import Workspace
@@ -74,7 +74,7 @@ def _frozen(predictions: DataFrame, method: str, levels: tuple[float, ...]) -> d
 
 
 def _sample(predictions: DataFrame, test_rows: int, levels: tuple[float, ...]) -> pd.DataFrame:
-    names = ["method", "trip_id", "duration_s", "prediction", *bound_names(levels[0])]
+    names = ["method", "trip_id", "duration_s", "prediction", *bound_names(lead_level(levels))]
     chosen = F.pmod(F.col("trip_id"), F.lit(max(1, round(test_rows / SAMPLE_TRIPS)))) == 0
     return pd.DataFrame(predictions.where(chosen).select(*names).collect(), columns=names).sort_values("trip_id")
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from tripspan.errors import TooFewRowsError
 from tripspan.hashing import uniform
+from tripspan.pipeline import domain
 from tripspan.pipeline.folder import Manifest
 from tripspan.pipeline.model_store import Part
 from tripspan.pipeline.sampling import SliceJob, sample_shares
@@ -20,12 +21,11 @@ from tripspan.taxi.practice import Practice
 from tripspan.taxi.slices import Slice, read_trips
 from tripspan.taxi.splits import Splitter
 from tripspan.taxi.traffic import BUCKET_S
-from tripspan.taxi.trips import SERVICES, Trips, concat, select
+from tripspan.taxi.trips import Trips, concat, select
 
 STATE_ROWS = 300_000  # training trips behind the neighbourhoods, the encoder and the baseline
 MIN_TRAINING_ROWS = 20
 _USED_SHARE = 0.1  # distance and coordinates are used if this share of the trips have them
-_SEEN_SHARE = 0.01  # of the trips, for a weekday or a service to count as seen
 
 
 def slices_of(cleaned: Manifest) -> list[Slice]:
@@ -78,10 +78,6 @@ def _unusable_gaps(train: Trips, calibration: Trips) -> tuple[int, list[str]]:
     return gaps, notes
 
 
-def _seen(codes: np.ndarray) -> list[int]:
-    return np.flatnonzero(np.bincount(codes) >= _SEEN_SHARE * len(codes)).tolist()
-
-
 def add_features(work: Workspace, job: SliceJob, slices: list[Slice]) -> dict[str, int]:
     """Run `job` on every slice, and count the trips by role."""
     counts = np.sum(work.each(job, slices), axis=0)
@@ -125,8 +121,9 @@ def build_features(work: Workspace) -> Manifest:
         "starts": None if splitter.starts is None else splitter.starts.astype("datetime64[s]").astype(str).tolist(),
         "rows": dict(by_split),
         "rows_by_role": by_role,
-        "weekdays": _seen(week.weekday(week.seconds(sample["pickup_time"]))),
-        "services": [SERVICES[code] for code in _seen(sample["service"])],
+        **domain.describe(train, calibration),
+        "uses_distance": not gaps & situations.NO_DISTANCE,
+        "seen_from": slices[0].start,
         "seen_until": int(last_s) - 1,
         "trips_a_day": (rows if splitter.starts is None else rows - by_split["test"]) / days,
         "notes": notes + gap_notes,

@@ -9,14 +9,15 @@ from typing import TYPE_CHECKING, Any
 from tripspan.errors import InputError
 from tripspan.pipeline.folder import Manifest, RunFolder
 from tripspan.pipeline.settings import DownloadSettings, Settings
+from tripspan.pipeline.spark_frames import wall_clock
 from tripspan.storage import Location
 from tripspan.taxi.download import fetch_months, is_month_spec
-from tripspan.taxi.reading import open_file
+from tripspan.taxi.reading import open_file, shared_date_order
+from tripspan.taxi.rules import Rules
 from tripspan.taxi.sources import find_files
 
 if TYPE_CHECKING:
-    from pyspark.sql import Column, DataFrame, SparkSession
-    from pyspark.sql.types import StructField
+    from pyspark.sql import DataFrame, SparkSession
 
     from tripspan.pipeline.workspace import Workspace
 
@@ -65,20 +66,12 @@ class Inputs:
         return [files, uuid.uuid4().hex if self.frames else None]
 
 
-def wall_clock(field: "StructField") -> "Column":
-    """Spark turns text such as 08:00 into an instant in the session's zone; the time meant is the one that it shows."""
-    from tripspan.spark.columns import named
-
-    is_instant = field.dataType.typeName() == "timestamp"
-    return named(field.name).cast("timestamp_ntz").alias(field.name) if is_instant else named(field.name)
-
-
-def spark_frame(spark: "SparkSession", item: Any) -> "DataFrame":
+def spark_frame(spark: "SparkSession", item: Any, rules: Rules) -> "DataFrame":
     from pyspark.errors import AnalysisException
 
     try:
         frame = spark.table(item.removeprefix(TABLE_PREFIX)) if isinstance(item, str) else item
-        return frame.select(*map(wall_clock, frame.schema))
+        return frame.select(*(wall_clock(field, rules) for field in frame.schema))
     except AnalysisException as error:
         raise InputError(f"Cannot read {item}: {str(error).splitlines()[0]}") from None
 
@@ -87,16 +80,19 @@ def clean_inputs(work: "Workspace", inputs: Inputs) -> Manifest:
     """The clean stage. Tables pass through Parquet, so that one reader serves every kind of input."""
     from tripspan.taxi.cleaning import clean
 
-    files = list(inputs.files)
+    files, rules, orders = list(inputs.files), work.settings.clean, dict[Location, str]()
     for item in inputs.frames:
         copy = work.folder.scratch() / "table"
         if hasattr(item, "to_parquet"):
             with copy.create() as file:
                 item.to_parquet(file, index=False)
         else:
-            spark_frame(work.spark, item).write.parquet(copy.for_spark)
-        files += find_files([copy.address])
+            spark_frame(work.spark, item, rules).write.parquet(copy.for_spark)
+        parts = find_files([copy.address])
+        if order := shared_date_order(parts, rules, item if isinstance(item, str) else "The DataFrame"):
+            orders |= dict.fromkeys(parts, order)
+        files += parts
     folders = work.output("trips"), work.output("rejected"), work.folder.scratch()
-    summary = clean(work.spark, files, work.settings.clean, *folders)
+    summary = clean(work.spark, files, rules, *folders, orders)
     folders[-1].delete()
     return summary

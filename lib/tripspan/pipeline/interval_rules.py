@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from tripspan.intervals.levels import bound_names, require_rows
 from tripspan.intervals.noise import InherentNoise
 from tripspan.intervals.quantile_function import MEDIAN, score_of, value_at
 from tripspan.intervals.ranks import OrderStatistics
+from tripspan.intervals.scores import ARRAYS, Arithmetic
 from tripspan.intervals.tracking import Tracked
 from tripspan.saving import saved
 from tripspan.taxi.adaptive import AdaptiveModel
@@ -22,6 +23,8 @@ from tripspan.taxi.trips import Trips
 # Where a run has too few trips to calibrate a situation, its few test trips get the calibration of all whole trips.
 POOLED = -1
 WITHIN = "probability_within"
+# More than the error of a logarithm and its inverse, by which a duration that ties with a bound could fall outside.
+_ROUNDING = 1e-12
 
 
 @dataclass(frozen=True)
@@ -29,7 +32,8 @@ class Question:
     levels: Sequence[float]
     within_s: float | None = None
     tracked: Tracked | None = None
-    frozen_too: bool = False  # with tracking, also give the bounds without it
+    frozen_too: bool = False  # also give the bounds as calibrated, neither tracked nor widened
+    widening: np.ndarray | float = 1.0
 
     @property
     def bound_names(self) -> list[str]:
@@ -48,6 +52,8 @@ class QuantileRule:
 
     scores: dict[int, Bands]
     longest_s: float
+    # How much wider, in log duration, an interval must be a year on. docs/accuracy.md says how it was chosen.
+    DRIFT_IN_A_YEAR: ClassVar[float] = 0.16
 
     @property
     def situations(self) -> set[int]:
@@ -73,7 +79,9 @@ class QuantileRule:
         quantiles, situation, tracked = model.log_quantiles(features), features["situation"], question.tracked
         promised = np.array([(1 + side * level) / 2 for level in question.levels for side in (-1, 1)])
 
-        def bounds(probabilities: np.ndarray, prefix: str = "") -> Trips:
+        median, outward = quantiles[:, MEDIAN].astype(float), np.sign(promised - 0.5)[:, None] * _ROUNDING
+
+        def bounds(probabilities: np.ndarray, widening: Any, prefix: str = "") -> Trips:
             scores = np.empty((len(promised), len(situation)))
             for ranked, rows in self._ranked(quantiles[:, MEDIAN], situation):
                 require_rows(ranked.count, question.levels, two_tailed=True, what="calibration trips")
@@ -81,14 +89,20 @@ class QuantileRule:
                 # Tracking may ask for more than was ranked; the extreme score is the best answer there is.
                 scores[:, rows] = np.clip(ranked.quantile(own), ranked.scores[0], ranked.scores[-1])
             names = [prefix + name for name in question.bound_names]
-            return dict(zip(names, self._seconds(value_at(quantiles, scores)), strict=True))
+            return dict(
+                zip(
+                    names,
+                    self._seconds(median + widening * (value_at(quantiles, scores) - median) + outward),
+                    strict=True,
+                )
+            )
 
-        answer = {"prediction": self._seconds(quantiles[:, MEDIAN].astype(float))}
-        answer |= bounds(tracked.to_look_up(promised) if tracked else promised[:, None])
+        answer = {"prediction": self._seconds(median)}
+        answer |= bounds(tracked.to_look_up(promised) if tracked else promised[:, None], question.widening)
         if question.frozen_too:
-            answer |= bounds(promised[:, None], "frozen_")
+            answer |= bounds(promised[:, None], 1.0, "frozen_")
         if question.within_s is not None:
-            limit = np.full(len(situation), np.log(question.within_s))
+            limit = median + (np.log(question.within_s) - median) / question.widening
             chance = self.probability(quantiles[:, MEDIAN], score_of(quantiles, limit), situation)
             answer[WITHIN] = tracked.really(chance) if tracked else chance
         return answer
@@ -103,6 +117,7 @@ class KnnRule:
     """The paper's conformal bounds, scaled by the errors of the nearest reference trips."""
 
     calibration: Calibration
+    DRIFT_IN_A_YEAR: ClassVar[float] = 0.27  # in seconds, and on both sides
 
     @property
     def situations(self) -> set[int]:
@@ -115,10 +130,16 @@ class KnnRule:
 
     def answer(self, model: PaperModel, features: Trips, question: Question) -> Trips:
         inputs = self.inputs(model, features) | {"group": features["situation"]}
-        answer = {"prediction": inputs["prediction"], **self.calibration.bounds(inputs, question.levels)}
+        prediction, bounds = inputs["prediction"].astype(float), self.calibration.bounds(inputs, question.levels)
+        answer = {name: self.widened(bound, prediction, question.widening) for name, bound in bounds.items()}
         if question.within_s is not None:
-            answer[WITHIN] = self.calibration.probability_below(inputs, question.within_s)
-        return answer
+            limit = prediction + (question.within_s - prediction) / question.widening
+            answer[WITHIN] = self.calibration.probability_below(inputs, limit)
+        return {"prediction": inputs["prediction"], **answer}
+
+    @staticmethod
+    def widened(bound: Any, prediction: Any, widening: Any, arithmetic: Arithmetic = ARRAYS) -> Any:
+        return arithmetic.greatest(bound + (widening - 1) * (bound - prediction), 0.0)
 
 
 @saved("variance_rule")
@@ -128,6 +149,7 @@ class VarianceRule:
 
     noise: dict[int, InherentNoise]
     whole: bool
+    DRIFT_IN_A_YEAR: ClassVar[float] = 0  # it promises no coverage to keep
 
     @property
     def situations(self) -> set[int]:

@@ -4,6 +4,7 @@ import re
 import uuid
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from itertools import chain
 
 import pyarrow as pa
@@ -12,9 +13,10 @@ import pyarrow.csv as pacsv
 import pyarrow.parquet as pq
 
 from tripspan.errors import SettingsError, StorageError
-from tripspan.pipeline.predicting import Predictor
+from tripspan.pipeline.predicting import TEXT_COLUMNS, Predictor
 from tripspan.storage import Location
 from tripspan.taxi.reading import Batch
+from tripspan.taxi.rules import Rules
 
 # What a spreadsheet would run: text that starts like a formula and is not just a signed number.
 _FORMULA, _NUMBER = r"^\s*[=+\-@]|^[\t\r]", r"^\s*[+\-]?[\d.,]*\d[\d.,]*([eE][+\-]?\d+)?\s*$"
@@ -42,15 +44,30 @@ def _holds_predictions(file: Location) -> bool:
             header = ",".join(pq.read_schema(stream).names)
         except pa.ArrowInvalid:
             header = stream.read_at(_HEAD_BYTES, 0).partition(b"\n")[0].decode(errors="replace").replace('"', "")
-    return bool(re.search(r",prediction(,lower_\w+,upper_\w+)+(,probability_within)?,reason$", header))
+    return bool(re.search(r",prediction(,lower_\w+,upper_\w+)+(,probability_within)?,reason(,known)?$", header))
 
 
-def _answered(predictor: Predictor, batches: Iterator[Batch], reasons: Counter[str | None]) -> Iterator[pa.Table]:
+@dataclass(frozen=True)
+class Summary:
+    """The trips without bounds by their reason, and the others by what was known about them."""
+
+    reasons: Counter[str] = field(default_factory=Counter)
+    known: Counter[str] = field(default_factory=Counter)
+
+    def count(self, reason: pa.Array, known: pa.Array) -> None:
+        for counter, texts in ((self.reasons, reason.drop_null()), (self.known, known.filter(reason.is_null()))):
+            counter.update({each["values"]: each["counts"] for each in texts.value_counts().to_pylist()})
+
+
+def _answered(
+    predictor: Predictor, batches: Iterator[Batch], source: str, rules: Rules, summary: Summary
+) -> Iterator[pa.Table]:
     for batch in batches:
-        numbers, reason = predictor.predict(batch)
-        reasons.update({count["values"]: count["counts"] for count in reason.value_counts().to_pylist()})
-        columns = [*batch.raw.columns, *(pa.array(row, from_pandas=True) for row in numbers), reason]
-        yield pa.table(columns, names=[*batch.raw.column_names, *predictor.number_columns, "reason"])
+        predictor.check_distance_unit(batch, source, rules)
+        numbers, texts = predictor.predict(batch)
+        summary.count(*texts)
+        columns = [*batch.raw.columns, *(pa.array(row, from_pandas=True) for row in numbers), *texts]
+        yield pa.table(columns, names=[*batch.raw.column_names, *predictor.number_columns, *TEXT_COLUMNS])
 
 
 def _inert(column: pa.ChunkedArray | pa.Array) -> pa.ChunkedArray | pa.Array:
@@ -119,11 +136,13 @@ def _write_typed(tables: Iterator[pa.Table], text_columns: int, file: Location, 
     _write_parquet(map(typed, _tables_of(draft)), file)
 
 
-def predict_file(predictor: Predictor, batches: Iterator[Batch], source: str, target: Location) -> Counter[str | None]:
-    """Write `target` whole or not at all. Returns the rows by reason, under None those that were scored."""
-    first, reasons = next(batches), Counter[str | None]()
+def predict_file(
+    predictor: Predictor, batches: Iterator[Batch], source: str, rules: Rules, target: Location
+) -> Summary:
+    """Write `target` whole or not at all."""
+    first, summary = next(batches), Summary()
     predictor.refuse_clash(first.raw.column_names, source)
-    tables = _answered(predictor, chain([first], batches), reasons)
+    tables = _answered(predictor, chain([first], batches), source, rules, summary)
     whole, draft = (target.parent / f".{target.name}.{uuid.uuid4().hex}" for _ in range(2))
     try:
         target.parent.make_folder()
@@ -139,4 +158,4 @@ def predict_file(predictor: Predictor, batches: Iterator[Batch], source: str, ta
     finally:
         for leftover in (whole, draft) if target.parent.is_folder() else ():
             leftover.delete()
-    return reasons
+    return summary

@@ -1,6 +1,8 @@
 """Renew a saved model's calibration from newer finished trips, without retraining, and say whether it had drifted."""
 
 import math
+from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -10,8 +12,9 @@ import pandas as pd
 from pyarrow.fs import copy_files
 
 from tripspan.errors import InputError
-from tripspan.intervals.drift import coverage_drifted
-from tripspan.intervals.levels import bound_names, level_percent
+from tripspan.intervals.drift import TOLERANCE, coverage_drifted
+from tripspan.intervals.levels import bound_names, level_name
+from tripspan.pipeline import domain
 from tripspan.pipeline.calibrating import Calibrating
 from tripspan.pipeline.featurizing import draw_sample, slices_of
 from tripspan.pipeline.folder import RunFolder
@@ -30,85 +33,151 @@ from tripspan.taxi.hourly import hourly_sums
 from tripspan.taxi.practice import Practice
 from tripspan.taxi.slices import read_trips
 from tripspan.taxi.splits import Splitter
-from tripspan.taxi.trips import select
+from tripspan.taxi.trips import SERVICES, Trips, select
 
 _END_OF_TIME = np.datetime64("9999", "us")
 _DAY_ERRORS = 4  # three standard errors, and room for the calibration days' own luck
+_FEW_NEW_TRIPS = 50
 
 
 @dataclass(frozen=True)
 class Recalibration:
-    """`coverage` is that of each method's old, frozen bounds on the new trips, at the model's first `level`."""
+    """How each method's old, frozen bounds did on `judged` trips: those after the old calibration, if it has enough.
+
+    `coverage` is at the model's first `level`, and `levels` has every level by its name, such as "90".
+    """
 
     trips: int
     level: float
     coverage: dict[str, float]
     drifted: tuple[str, ...]
+    judged: int
+    levels: dict[str, dict[str, float]]
+    left_out: dict[str, int]  # by reason; estimated from a sample where the input is large
+
+    def _found(self, method: str) -> str:
+        return ", ".join(f"{share:.1%} at {name.replace('_', '.')}%" for name, share in self.levels[method].items())
 
     @property
     def warnings(self) -> list[str]:
-        promised = level_percent(self.level)
-        return [
-            f"Coverage had drifted: {method} covered {self.coverage[method]:.1%} of the new trips, not {promised}."
-            for method in self.drifted
-        ]
+        return [f"Coverage had drifted: {method} covered {self._found(method)}." for method in self.drifted]
+
+    def __str__(self) -> str:
+        lines = [f"The old calibration covered, of {self.judged:,} trips:"]
+        lines += [f"  {method}: {self._found(method)}" for method in self.levels]
+        lines += [*self.warnings, f"Recalibrated on {self.trips:,} trips."]
+        return "\n".join([*lines, *(f"{count:>12,}  left out: {reason}" for reason, count in self.left_out.items())])
 
 
-def _covered(scorers: dict[str, Scorer], level: float, file: Location) -> pd.DataFrame:
-    """For each whole trip, indexed by its day, whether each method's bounds hold it."""
-    trips = next(iter(scorers.values())).context.featurizer.usable(read_trips(file))
-    trips, (lower, upper) = select(trips, ~trips["copy"]), bound_names(level)
-    answers = {method: scorer.answer(trips, Question([level])) for method, scorer in scorers.items()}
-    hits = {
-        name: (each[lower] <= trips["duration_s"]) & (trips["duration_s"] <= each[upper])
-        for name, each in answers.items()
-    }
-    return pd.DataFrame(hits, week.seconds(trips["pickup_time"]) // week.DAY_S)
+def _covered(scorers: dict[str, Scorer], file: Location) -> pd.DataFrame:
+    """For each whole trip, indexed by its pickup, whether each method's bounds hold it at each level."""
+    context = next(iter(scorers.values())).context
+    trips = context.featurizer.usable(read_trips(file))
+    trips, hits = select(trips, ~trips["copy"]), {}
+    for method, scorer in scorers.items():
+        answer = scorer.rule.answer(scorer.model, trips, Question(context.levels))
+        for level in context.levels:
+            lower, upper = (answer[name] for name in bound_names(level))
+            hits[method, level] = (lower <= trips["duration_s"]) & (trips["duration_s"] <= upper)
+    return pd.DataFrame(hits, week.seconds(trips["pickup_time"]))
 
 
 def _has_drifted(covered: pd.Series, level: float, calibration_rows: int) -> bool:
     """A day's trips share its weather and its jams, so the gap must also stand out from how days differ."""
-    by_day = (covered - covered.mean()).groupby(level=0).sum()
-    error = np.sqrt((by_day**2).sum()) / len(covered)
+    by_day = (covered - covered.mean()).groupby(covered.index // week.DAY_S).sum()
+    # A day or two cannot show how days differ.
+    error = max(np.sqrt((by_day**2).sum()) / len(covered), TOLERANCE * (1 - level) / np.sqrt(len(by_day)))
     beyond_days = abs(covered.mean() - level) > _DAY_ERRORS * error
     return beyond_days and coverage_drifted(int(covered.sum()), len(covered), level, calibration_rows)
 
 
+def _shown(time_s: int) -> str:
+    return str(np.datetime64(int(time_s), "s")).replace("T", " ")
+
+
+def _usable(sample: Trips, share: float, context: Context, since: int) -> tuple[Trips, dict[str, int]]:
+    """The trips of a sample that may be ranked, and the number of others in the whole input by reason."""
+    outside, picked_up = context.domain.reasons(sample), week.seconds(sample["pickup_time"])
+    counts = {str(domain.REASONS[code]): count for code, count in Counter(outside[outside > 0]).most_common()}
+    if outside.all():
+        raise InputError(f"The model cannot answer for any of these trips: {next(iter(counts))}.")
+    last = picked_up[outside == 0].max()
+    if last <= context.seen_until:
+        raise InputError(
+            f"None of these trips is later than {_shown(context.seen_until)}, the last that the model learnt from."
+        )
+    if last < max(since, context.calibrated_until - week.DAY_S):
+        raise InputError(
+            f"These trips end at {_shown(last)}, and the model is calibrated on newer ones, up to "
+            f"{_shown(context.calibrated_until)}. Give it trips that reach at least as far."
+        )
+    early = (outside == 0) & (picked_up < since)
+    usable = select(sample, (outside == 0) & ~early)
+    hours, needed = domain.hours_of(usable), len(context.hours or ()) / 2
+    if len(hours) < needed:
+        raise InputError(
+            f"The {len(usable['trip_id']):,} usable trips fall in only {len(hours)} hours of the day, and would set "
+            "the bounds for all the others. Give a whole day or more."
+        )
+    counts |= {f"before {_shown(since)}, so used as history only": int(early.sum())} if early.any() else {}
+    return usable, {reason: round(count / share) for reason, count in counts.items()}
+
+
 def _sample_new_trips(
     work: Workspace, inputs: Inputs, context: Context, featurizer: Part
-) -> tuple[list[Location], int]:
-    """Files of calibration trips, and the last pickup. Earlier trips than the model's last serve only as history."""
+) -> tuple[list[Location], dict[str, int]]:
+    """Files of calibration trips, and the trips left out. No trip is older than those that they replace."""
+    from pyspark.sql import functions as F
+
     reading = replace(work, staged=work.folder.scratch())
     cleaned, trips, samples = clean_inputs(reading, inputs), reading.staged / "trips", reading.output("samples")
-    slices = slices_of(cleaned)
-    splitter = Splitter(work.settings.seed, np.array([np.datetime64(context.seen_until + 1, "s"), _END_OF_TIME]))
+    slices, since = slices_of(cleaned), max(context.seen_until + 1, context.calibrated_from)
+    splitter = Splitter(work.settings.seed, np.array([np.datetime64(since, "s"), _END_OF_TIME]))
     sample, share = draw_sample(work, trips, slices, splitter)
-    sample = select(sample, week.seconds(sample["pickup_time"]) > context.seen_until)
-    if not len(sample["trip_id"]):
-        last = np.datetime64(context.seen_until, "s")
-        raise InputError(f"None of these trips is later than {last}, the last that the model learnt from.")
+    sample, left_out = _usable(sample, share, context, since)
+    served = F.col("service").isNull() | F.col("service").isin([SERVICES[code] or "" for code in context.domain.served])
     job = SliceJob(
         trips=trips,
         slices=slices,
         longest_s=context.rules.max_duration_s,
         featurizer=featurizer,
         common_gaps=Practice.common_gaps_of(context.featurizer, sample),
-        hourly=hourly_sums(work.frame(trips), context.featurizer.delay_buckets, context.same_hour),
+        hourly=hourly_sums(work.frame(trips).where(served), context.featurizer.delay_buckets, context.same_hour),
         splitter=splitter,
         shares=sample_shares(work.settings.training, math.inf, len(sample["trip_id"]) / share),
         features=None,
         samples=samples,
+        domain=context.domain,
     )
-    work.each(job, [part for part in slices if part.end > context.seen_until])
-    return parquet_files(samples / "calibration"), int(week.seconds(np.array([cleaned["last_pickup"]], "M8[s]"))[0])
+    work.each(job, [part for part in slices if part.end > since])
+    return parquet_files(samples / "calibration"), left_out
 
 
-def _settings(context: Context, changes: dict[str, Any]) -> Settings:
+def _settings(context: Context, changes: Mapping[str, Any]) -> Settings:
     own = {"clean": context.cleaning, "confidence": context.levels, "training.noise_groups": context.noise_groups}
-    return load_settings(None, own | changes)
+    return load_settings(own, changes)
 
 
-def recalibrate(host: Host, folder: RunFolder, source: Any, changes: dict[str, Any] | None = None) -> Recalibration:
+def _verdict(covered: pd.DataFrame, context: Context, left_out: dict[str, int]) -> Recalibration:
+    # A trailing window mostly holds the trips behind the old bounds, which would hide what the newest ones show.
+    new = covered[covered.index > context.calibrated_until]
+    judged, first = new if len(new) >= _FEW_NEW_TRIPS else covered, context.levels[0]
+    shares = {
+        method: {level_name(level): float(judged[method, level].mean()) for level in context.levels}
+        for method in context.methods
+    }
+    # Only conformal methods ever held their level, so only they can have drifted from it.
+    drifted = tuple(
+        method
+        for method in context.methods
+        if METHODS[method].rule in ("quantiles", "knn")
+        and _has_drifted(judged[method, first], first, context.calibration_rows[method])
+    )
+    at_first = {method: found[level_name(first)] for method, found in shares.items()}
+    return Recalibration(len(covered), first, at_first, drifted, len(judged), shares, left_out)
+
+
+def recalibrate(host: Host, folder: RunFolder, source: Any, changes: Mapping[str, Any] | None = None) -> Recalibration:
     settings = _settings(Scorer.context_of(open_parts(folder.model)), changes or {})
     inputs = Inputs.find(source, settings, folder, host.on_cluster)
     with explaining_full_disk(folder.root), folder.writing(), host.start_spark() as spark:
@@ -117,20 +186,23 @@ def recalibrate(host: Host, folder: RunFolder, source: Any, changes: dict[str, A
         scorers = {method: Scorer.of(parts, method) for method in context.methods}
         featurizer = Part.save(context.featurizer, folder.scratch() / "featurizer.zip")
         with host.progress("features", False):
-            files, last_pickup = _sample_new_trips(work, inputs, context, featurizer)
+            files, left_out = _sample_new_trips(work, inputs, context, featurizer)
         with host.progress("calibrate", False):
-            level = context.levels[0]
-            covered = pd.concat(work.each(partial(_covered, scorers, level), files))
             renewed, old = work.output("model"), folder.model
             copy_files(old.path, renewed.path, old.filesystem, renewed.filesystem)
             (renewed / MANIFEST).delete()
             calibrating = Calibrating(work, featurizer, files, renewed)
             ranked = {method: calibrating.fit(method, each.parts[1], each.rule) for method, each in scorers.items()}
-            Part.save(replace(context, calibrated_until=last_pickup, calibration_rows=ranked), renewed / "context.zip")
+            covered = pd.concat(work.each(partial(_covered, scorers), files))
+            recalibrated = replace(
+                context,
+                calibrated_from=int(covered.index.min()),
+                calibrated_until=max(int(covered.index.max()), context.calibrated_until),
+                calibration_rows=ranked,
+                allows_for_drift=True,
+            )
+            Part.save(recalibrated, renewed / "context.zip")
             seal(renewed)
             # The run's predictions and report still describe the model as it was trained, so they stay.
             folder.commit("train", work.staged, {"fingerprint": "recalibrated", "before": ""}, keep_later=True)
-    # Only conformal methods ever held their level, so only they can have drifted from it.
-    conformal = [name for name in scorers if METHODS[name].rule in ("quantiles", "knn")]
-    drifted = tuple(name for name in conformal if _has_drifted(covered[name], level, context.calibration_rows[name]))
-    return Recalibration(len(covered), level, {name: float(covered[name].mean()) for name in scorers}, drifted)
+    return _verdict(covered, context, left_out)

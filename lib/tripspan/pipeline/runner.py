@@ -97,14 +97,27 @@ def stored_settings(folder: RunFolder, config: str | None, changes: Mapping[str,
     return load_settings(config or folder.read_record("settings"), changes)
 
 
+def _settings_of(stage: str) -> Any:
+    return {"clean"} if stage == "clean" else _STAGES[stage][2]
+
+
 def _fingerprint(stage: str, before: str, settings: Settings) -> str:
-    own = {"clean"} if stage == "clean" else _STAGES[stage][2]
-    return fingerprint(tripspan.__version__, before, settings.model_dump(mode="json", include=own))
+    return fingerprint(tripspan.__version__, before, settings.model_dump(mode="json", include=_settings_of(stage)))
+
+
+def _format_1_fingerprint(stage: str, before: str, settings: Settings) -> str:
+    """As release 0.1.0 made it, so that a single stage can go on from the stages that it finished."""
+    own = settings.model_dump(
+        mode="json", include=_settings_of(stage), exclude={"clean": {"timestamp_zone", "check_distance_unit"}}
+    )
+    return fingerprint("0.1.0", before, own)
 
 
 def _required(folder: RunFolder, stage: str, before: str | None, settings: Settings) -> Manifest:
     manifest = folder.finished(stage)
-    if manifest is None or manifest["fingerprint"] != _fingerprint(stage, before or manifest["before"], settings):
+    if manifest is None or manifest["fingerprint"] not in (
+        each(stage, before or manifest["before"], settings) for each in (_fingerprint, _format_1_fingerprint)
+    ):
         state = "has not finished" if manifest is None else "is out of date, or was run with other settings"
         command = f"tripspan clean INPUT --out {folder.root}" if stage == "clean" else f"tripspan {stage} {folder.root}"
         raise StorageError(f"In {folder.root}, the {stage} stage {state}. Run `{command}` first.")

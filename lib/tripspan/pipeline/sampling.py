@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tripspan.hashing import uniform
+from tripspan.pipeline.domain import Domain
 from tripspan.pipeline.model_store import Part
 from tripspan.pipeline.settings import TrainingSettings
 from tripspan.storage import Location
@@ -55,13 +56,20 @@ class SliceJob:
     shares: Shares
     features: Location | None
     samples: Location
+    # For a trained model: the trips outside it are not ranked, and those of other services are no history either.
+    domain: Domain | None = None
 
     def __call__(self, part: Slice) -> np.ndarray:
         featurizer, trips = self.featurizer.value, read_trips(self.trips / part.name)
         earlier = [other for other in self.slices if other.start < part.start]
         before = ended_since(self.trips, earlier, part.start - featurizer.lookback_s, self.longest_s)
-        history = featurizer.traffic(concat([*before, trips]))
         trips["role"] = self.splitter.roles(trips)
+        if self.domain:
+            trips["role"][self.domain.reasons(trips) > 0] = splits.TEST
+            trips, *before = (select(each, self.domain.serves(each)) for each in (trips, *before))
+            if not splits.is_calibration(trips["role"]).any():
+                return np.zeros(len(splits.ROLES), np.int64)
+        history = featurizer.traffic(concat([*before, {name: trips[name] for name in COLUMNS}]))
         features = trips | featurizer.features(trips, history, self.hourly)
         if self.features:
             _write(features, self.features / part.name)

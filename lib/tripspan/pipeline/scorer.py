@@ -10,7 +10,8 @@ import tripspan.models.catalogue  # noqa: F401  (registers the saved model class
 from tripspan.errors import StorageError
 from tripspan.hashing import uniform
 from tripspan.intervals.neighbours import PartitionedNeighbours
-from tripspan.intervals.tracking import Tally, Tracked
+from tripspan.intervals.tracking import Tally, Tracked, drift_allowance
+from tripspan.pipeline.domain import Domain
 from tripspan.pipeline.interval_rules import KnnRule, QuantileRule, Question, Rule
 from tripspan.pipeline.methods import METHODS
 from tripspan.pipeline.model_store import Part
@@ -47,6 +48,23 @@ class Context:
     cohort_share: float
     noise_groups: int
     calibration_rows: dict[str, int]
+    # A model of format 1 has none of these.
+    seen_from: int = 0
+    calibrated_from: int = 0
+    hours: list[int] | None = None
+    boroughs: list[str] | None = None
+    longest_km: float | None = None
+    allows_for_drift: bool = False
+
+    @cached_property
+    def domain(self) -> Domain:
+        uses_distance = not self.featurizer.gaps & NO_DISTANCE
+        return Domain(self.services, self.weekdays, self.hours, self.boroughs, self.longest_km, uses_distance)
+
+    def age_s(self, trips: Trips) -> np.ndarray:
+        """How long after the calibration each trip is, or how long before the training; negative in between."""
+        picked_up = week.seconds(trips["pickup_time"])
+        return np.maximum(picked_up - self.calibrated_until, self.seen_from - picked_up)
 
     @cached_property
     def rules(self) -> Rules:
@@ -108,9 +126,19 @@ class Scorer:
 
     def answer(self, features: Trips, question: Question, cohorts: Cohorts = ()) -> Trips:
         """`features` hold only what the featurizer finds usable."""
-        if cohorts and self.tracks:
-            question = replace(question, tracked=self._tracked(features, cohorts))
+        tracked = self._tracked(features, cohorts) if cohorts and self.tracks else None
+        question = replace(question, tracked=tracked, widening=self.widening(features, tracked))
         return self.rule.answer(self.model, features, question)
+
+    def widening(self, features: Trips, tracked: Tracked | None = None) -> np.ndarray:
+        """The factor by which each trip's interval grows with the model's age, unless outcomes show the drift."""
+        in_a_year = self.parts[2].value.DRIFT_IN_A_YEAR * self.context.allows_for_drift
+        allowance = drift_allowance(self.context.age_s(features), in_a_year)
+        if tracked is None:
+            return 1 + allowance
+        # Tracked trips had live traffic, which shows a part of any drift. They do not speak for a trip without it.
+        blind = situations.history_of(features["situation"]) == situations.NO_HISTORY
+        return 1 + allowance * np.where(blind, 1, tracked.untracked)
 
     def outcomes(self, features: Trips) -> Outcomes:
         """For the trips with features that belong to a cohort."""
@@ -128,7 +156,7 @@ class Scorer:
         end = (week.seconds(features["pickup_time"]) - self.context.cohort_age_s) // week.HOUR_S
         known, blind = (tally.window(end, TRACKED_HOURS) for tally in cohorts)
         offset = len(known.achieved) * (features["situation"] & NO_DISTANCE > 0)
-        return Tracked(np.concatenate([known.achieved, blind.achieved]), known.row + offset)
+        return Tracked(np.concatenate([known.achieved, blind.achieved]), known.row + offset, known.untracked)
 
 
 def cohorts_of(outcomes: list[Outcomes]) -> Cohorts:

@@ -41,16 +41,21 @@ def _score_by_neighbours(
     """As DataFrames, so that references too many for a worker can stay in Spark."""
     from pyspark.sql import functions as F
 
+    from tripspan.spark.columns import COLUMNS
     from tripspan.spark.conformal import with_bounds
 
     rule, inputs, bounded = scorer.rule, work.folder.scratch(), work.folder.scratch() / "bounds"
     assert isinstance(rule, KnnRule)
-    work.each(partial(write_knn_inputs, featurizer, scorer.parts[1], "test", KEPT, inputs), files)
+    work.each(
+        partial(write_knn_inputs, featurizer, scorer.parts[1], "test", KEPT, inputs, widening=scorer.widening), files
+    )
     frozen = [
         F.lit(None).cast("double").alias(f"frozen_{name}") for name in question.bound_names if question.frozen_too
     ]
     frame = with_bounds(work.frame(inputs), rule.calibration)
-    frame = frame.select(F.lit(method).alias("method"), *KEPT, "prediction", *question.bound_names, *frozen)
+    prediction, widening = F.col("prediction"), F.col("widening")
+    bounds = [rule.widened(F.col(name), prediction, widening, COLUMNS).alias(name) for name in question.bound_names]
+    frame = frame.select(F.lit(method).alias("method"), *KEPT, "prediction", *bounds, *frozen)
     frame.write.parquet(bounded.for_spark)
     for number, file in enumerate(parquet_files(bounded)):
         file.move(work.staged / "predictions" / f"{method}-part-{number:05}.parquet")

@@ -21,6 +21,9 @@ from tripspan.taxi.paper_matrix import INPUTS, PaperMatrix, PaperModel, as_matri
 from tripspan.taxi.slices import read_trips
 from tripspan.taxi.trips import SERVICES, Trips, concat, select
 
+# These describe the files of one run, and would misread the next ones that the model is given.
+_OF_ONE_INPUT = {"timestamp_zone", "check_distance_unit"}
+
 
 def require_calibration_rows(settings: Settings, by_role: dict[str, int]) -> None:
     for rule in {METHODS[name].rule for name in settings.methods}:
@@ -83,7 +86,7 @@ def train(work: Workspace) -> Manifest:
     ranked = {name: calibrating.fit(name, models[METHODS[name].model]) for name in settings.methods}
     context = Context(
         featurizer=featurizer.value,
-        cleaning=settings.clean.model_dump(),
+        cleaning=settings.clean.model_dump(exclude=_OF_ONE_INPUT),
         methods=settings.methods,
         levels=settings.confidence,
         same_hour=settings.features.hourly == "same-hour",
@@ -94,6 +97,9 @@ def train(work: Workspace) -> Manifest:
         cohort_share=min(1, COHORT_TRIPS_A_DAY / described["trips_a_day"]),
         noise_groups=settings.training.noise_groups,
         calibration_rows=ranked,
+        allows_for_drift=True,
+        # The features of a format 1 folder were described without these.
+        **{name: described[name] for name in ("seen_from", "hours", "boroughs", "longest_km") if name in described},
     )
     Part.save(context, folder / "context.zip")
     seal(folder)

@@ -1,7 +1,8 @@
 """A saved model as users meet it: `tripspan.load(folder).predict(trips)`."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from numbers import Real
 from typing import TYPE_CHECKING, Any
 
@@ -10,29 +11,32 @@ import pyarrow as pa
 
 from tripspan.errors import InputError, SettingsError
 from tripspan.pipeline.folder import RunFolder
-from tripspan.pipeline.inputs import as_list, files_named, wall_clock
+from tripspan.pipeline.inputs import as_list, files_named
 from tripspan.pipeline.interval_rules import Question
 from tripspan.pipeline.model_store import MANIFEST, open_parts
-from tripspan.pipeline.predicting import NO_HISTORY, History, Predictor, reach_s
+from tripspan.pipeline.predicting import NO_HISTORY, TEXT_COLUMNS, History, Predictor, reach_s
 from tripspan.pipeline.scorer import Context, Scorer
-from tripspan.pipeline.settings import DownloadSettings, one_of, parse_levels
+from tripspan.pipeline.settings import DownloadSettings, load_settings, one_of, parse_levels
+from tripspan.pipeline.spark_frames import collected, date_order_of, trip_columns
 from tripspan.storage import Location
 from tripspan.taxi import week
+from tripspan.taxi.judging import Form
 from tripspan.taxi.layouts import layout_of
-from tripspan.taxi.reading import Batch, read_history, read_table
+from tripspan.taxi.reading import Batch, mark_of, read_history, read_table
 from tripspan.taxi.rules import Rules
 from tripspan.taxi.trips import Trips, select
 
 if TYPE_CHECKING:
-    from pyspark.sql import Column, DataFrame
+    from pyspark.sql import DataFrame
 
 # Prepared history travels to Spark's workers inside the query, which Spark Connect caps at 128 MiB.
 MAX_SPARK_HISTORY_ROWS = 5_000_000
+_FIRST_ROWS = 10_000  # of a Spark frame, which show its decimal mark and the unit of its distances
 _TRIPS, _HISTORY = "The trips frame", "The history"
 
 
 class TripModel:
-    def __init__(self, folder: Location) -> None:
+    def __init__(self, folder: Location, settings: Mapping[str, Any] | None = None) -> None:
         self.folder = (
             folder if any((folder / name).exists() for name in (MANIFEST, "context.zip")) else RunFolder(folder).model
         )
@@ -40,6 +44,7 @@ class TripModel:
         self.context: Context = Scorer.context_of(self.parts)
         self._scorers = {method: Scorer.of(self.parts, method) for method in self.context.methods}
         self._identity = "".join(part.checksum for part in self.parts.values())
+        self.rules = load_settings({"clean": self.context.cleaning}, settings).clean
 
     @property
     def methods(self) -> tuple[str, ...]:
@@ -48,10 +53,6 @@ class TripModel:
     @property
     def confidence(self) -> tuple[float, ...]:
         return self.context.levels
-
-    @property
-    def rules(self) -> Rules:
-        return self.context.rules
 
     def predict(
         self,
@@ -64,6 +65,8 @@ class TripModel:
     ) -> Any:
         """A pandas or Spark frame of trips, with `prediction` and bounds in seconds, and `reason` where there are none.
 
+        `known` says in words whether a trip had a history and a distance.
+
         `history` is recent finished trips: a frame, files, or what `prepare_history` returned. `within` is minutes,
         and adds `probability_within`.
         """
@@ -71,18 +74,19 @@ class TripModel:
             if not hasattr(trips, "sparkSession"):
                 raise InputError(f"predict takes a pandas or Spark DataFrame, not a {type(trips).__name__}.")
             return _predict_in_spark(self.predictor(history, method, confidence, within), trips, self.rules)
-        batch = _read_frame(trips, self.rules)
+        batch = read_table(_table(trips, tuple(map(str, trips.columns)), False, _TRIPS), self.rules, _TRIPS, False)
         predictor = self.predictor(history, method, confidence, within, pickup_span(batch))
         predictor.refuse_clash(batch.raw.column_names, _TRIPS)
+        predictor.check_distance_unit(batch, _TRIPS, self.rules)
         return pd.concat([trips, _as_frame(predictor, batch, trips.index)], axis=1)
 
-    def prepare_history(self, history: Any, span: tuple[int, int] | None = None, rules: Rules | None = None) -> History:
+    def prepare_history(self, history: Any, span: tuple[int, int] | None = None) -> History:
         """Do once the work that each `predict` with this history would repeat."""
         if isinstance(history, History):
             if history.model not in (None, self._identity):
                 raise InputError("This history was prepared by another model. Prepare it again with this one.")
             return history
-        finished = _finished_trips(history, rules or self.rules)
+        finished = _finished_trips(history, self.rules)
         if span:
             picked_up = week.seconds(finished["pickup_time"])
             finished = select(finished, (picked_up >= span[0] - reach_s(self.context)) & (picked_up <= span[1]))
@@ -127,31 +131,38 @@ def _table(frame: pd.DataFrame, names: tuple[str, ...], finished: bool, source: 
     return pa.table([_as_arrow(frame[labels[at]]) if at in used else blank for at in range(len(names))], names=names)
 
 
-def _read_frame(frame: pd.DataFrame, rules: Rules, names: tuple[str, ...] | None = None) -> Batch:
-    return read_table(_table(frame, names or tuple(map(str, frame.columns)), False, _TRIPS), rules, _TRIPS, False)
-
-
 def _as_frame(predictor: Predictor, batch: Batch, index: pd.Index) -> pd.DataFrame:
-    numbers, reason = predictor.predict(batch)
-    columns = dict(zip(predictor.number_columns, numbers, strict=True))
-    return pd.DataFrame(columns | {"reason": pd.Series(reason.to_numpy(zero_copy_only=False), index, object)}, index)
-
-
-def _trip_columns(frame: "DataFrame", finished: bool, source: str) -> list["Column"]:
-    used = sorted(layout_of(tuple(frame.columns), finished, source).columns.values())
-    return [wall_clock(frame.schema[at]) for at in used]
+    numbers, texts = predictor.predict(batch)
+    values = [*numbers, *(pd.Series(text.to_numpy(zero_copy_only=False), index, object) for text in texts)]
+    return pd.DataFrame(dict(zip((*predictor.number_columns, *TEXT_COLUMNS), values, strict=True)), index)
 
 
 def _finished_trips(history: Any, rules: Rules) -> Trips:
     if hasattr(history, "sparkSession"):
-        rows = history.select(*_trip_columns(history, True, _HISTORY)).limit(MAX_SPARK_HISTORY_ROWS + 1)
-        history = rows.toArrow().to_pandas() if hasattr(type(rows), "toArrow") else rows.toPandas()
+        names = tuple(history.columns)
+        history = collected(
+            history.select(*trip_columns(history, rules, True, _HISTORY)).limit(MAX_SPARK_HISTORY_ROWS + 1)
+        )
         if len(history) > MAX_SPARK_HISTORY_ROWS:
             raise InputError(f"{_HISTORY} has over {MAX_SPARK_HISTORY_ROWS:,} rows. Only the last 8 days count.")
-    if isinstance(history, pd.DataFrame):
-        table = _table(history, tuple(map(str, history.columns)), True, _HISTORY) if len(history) else pa.table({})
-        return read_history(table, rules)
-    return read_history(files_named(as_list(history), DownloadSettings()), rules)
+    elif isinstance(history, pd.DataFrame):
+        names = tuple(map(str, history.columns))
+    else:
+        return read_history(files_named(as_list(history), DownloadSettings()), rules)
+    return read_history(_table(history, names, True, _HISTORY) if len(history) else pa.table({}), rules)
+
+
+def _form_in_spark(predictor: Predictor, trips: "DataFrame", rules: Rules) -> Form:
+    """Settle once for the whole frame what its batches must not each guess, and check its distances."""
+    names, order = tuple(trips.columns), date_order_of(trips, rules, _TRIPS)
+    form = Form(layout_of(names, False, _TRIPS), order, None)
+    if trips.isStreaming or "distance_km" not in form.layout.columns:
+        return form
+    first = collected(trips.select(*trip_columns(trips, rules, False, _TRIPS)).limit(_FIRST_ROWS))
+    table = _table(first, names, False, _TRIPS)
+    form = replace(form, decimal_mark=mark_of(table, form.layout))
+    predictor.check_distance_unit(read_table(table, rules, _TRIPS, False, form), _TRIPS, rules)
+    return form
 
 
 def _predict_in_spark(predictor: Predictor, trips: "DataFrame", rules: Rules) -> "DataFrame":
@@ -160,17 +171,19 @@ def _predict_in_spark(predictor: Predictor, trips: "DataFrame", rules: Rules) ->
     from tripspan.spark.columns import by_position, spare_name
     from tripspan.spark.tasks import task_threads
 
-    names, result = tuple(trips.columns), spare_name(trips, "answer")
+    names, result, streaming = tuple(trips.columns), spare_name(trips, "answer"), trips.isStreaming
     predictor.refuse_clash(list(names), _TRIPS)
+    form = _form_in_spark(predictor, trips, rules)
 
     def predict(frames: Iterator[pd.DataFrame]) -> Iterator[pd.DataFrame]:
         with task_threads():
             for frame in frames:
-                yield _as_frame(predictor, _read_frame(frame, rules, names), frame.index)
+                batch = read_table(_table(frame, names, False, _TRIPS), rules, _TRIPS, False, form)
+                if streaming:
+                    predictor.check_distance_unit(batch, _TRIPS, rules)
+                yield _as_frame(predictor, batch, frame.index)
 
-    schema = ", ".join([*(f"{name} double" for name in predictor.number_columns), "reason string"])
-    row = by_position(_trip_columns(trips, False, _TRIPS))
-    answered = trips.withColumn(result, F.pandas_udf(predict, schema)(row))  # type: ignore[call-overload]
-    return answered.withColumns({name: F.col(result)[name] for name in (*predictor.number_columns, "reason")}).drop(
-        result
-    )
+    kinds = dict.fromkeys(predictor.number_columns, "double") | dict.fromkeys(TEXT_COLUMNS, "string")
+    udf = F.pandas_udf(predict, ", ".join(map(" ".join, kinds.items())))  # type: ignore[call-overload]
+    answered = trips.withColumn(result, udf(by_position(trip_columns(trips, rules, False, _TRIPS))))
+    return answered.withColumns({name: F.col(result)[name] for name in kinds}).drop(result)

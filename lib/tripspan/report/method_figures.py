@@ -55,8 +55,8 @@ def width_against_coverage(metrics: Metrics, method: str | None = None) -> Figur
 @canvas.style()
 def sample_trips(metrics: Metrics, method: str | None = None) -> Figure:
     """Test trips spread evenly over the ranks of their predictions, with their intervals and true durations."""
-    name, level = verdict.chosen(metrics, method)[0], metrics["levels"][0]
-    sample = metrics["methods"][name]["sample"]
+    name = verdict.chosen(metrics, method)[0]
+    sample, level = metrics["methods"][name]["sample"], verdict.sample_level(metrics, name)
     columns = ("prediction", "duration_s", *bound_names(level))
     trips = np.array([[value(seconds) for seconds in sample[column]] for column in columns]) / 60
     order = np.argsort(trips[0], kind="stable")

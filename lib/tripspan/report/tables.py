@@ -5,7 +5,7 @@ from typing import Any
 
 from tripspan.intervals.levels import level_name, level_percent
 from tripspan.report import verdict
-from tripspan.report.text import MISSING, Metrics, Table, number, percent, value
+from tripspan.report.text import MISSING, Metrics, Table, minutes, number, percent, value
 
 
 def _coverage(figures: dict[str, Any]) -> str:
@@ -19,10 +19,12 @@ def ranking(metrics: Metrics, level: float) -> Table:
         method = metrics["methods"][name]
         figures = verdict.at(method, level)
         sizes = (figures["mean_width"], figures["interval_score"], method["mae"])
-        rows.append([name, _coverage(figures), *map(number, sizes), verdict.promise(metrics, name, level)])
+        rows.append(
+            [name, _coverage(figures), *(minutes(size, 2) for size in sizes), verdict.promise(metrics, name, level)]
+        )
         if figures["missing_bounds"]:
             unbounded.append(f" {name} gave {figures['missing_bounds']:,} trips no interval; they count as misses.")
-    note = "Width (mean), score (lower is better) and MAE are in seconds; ± is one standard error, in points."
+    note = "Width (mean), score (lower is better) and MAE are in minutes; ± is one standard error, in points."
     header = ["Method", "Coverage", "Width", "Score", "MAE", "Promise"]
     return Table(f"{level_percent(level)} intervals", header, rows, note + "".join(unbounded), words=(0, 5))
 
@@ -33,10 +35,14 @@ def drift(metrics: Metrics, levels: list[float]) -> Table:
     for name, method in metrics["methods"].items():
         for level in levels if "frozen" in method else ():
             pair = verdict.at(method, level), method["frozen"][level_name(level)]
-            coverages, widths = (percent(each["coverage"]) for each in pair), (number(e["mean_width"]) for e in pair)
+            coverages, widths = (
+                (percent(each["coverage"]) for each in pair),
+                (minutes(e["mean_width"], 2) for e in pair),
+            )
             rows.append([name, level_percent(level), *coverages, *widths])
     header = ["Method", "Level", "Tracked coverage", "Frozen coverage", "Tracked width", "Frozen width"]
     note = "Tracked intervals adjust to the misses of trips already finished; frozen ones stay as calibrated."
+    note += " Widths are in minutes."
     return Table("With and without drift tracking", header, rows, note)
 
 
@@ -45,6 +51,17 @@ def split_sentence(metrics: Metrics) -> str:
     parts = ", ".join(f"{count:,} {part}" for part, count in rows.items())
     how = "by time" if verdict.split_by_time(metrics) else "at random"
     return f"{clean['rows_read']:,} rows read, {clean['rows_kept']:,} kept. Split {how}: {parts}."
+
+
+def distance_sentence(metrics: Metrics) -> str:
+    """Empty where the models do without distances."""
+    clean = metrics["stages"]["clean"]
+    if not metrics["stages"]["features"].get("uses_distance", clean["rows_without_distance"] < clean["rows_kept"]):
+        return ""
+    return (
+        "These figures take the meter's distance as known at the pickup. With a planned distance, or none, expect "
+        "larger errors."
+    )
 
 
 def period(metrics: Metrics) -> str:

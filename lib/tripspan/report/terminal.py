@@ -32,5 +32,6 @@ def summary(metrics: Metrics) -> str:
     own = tables.ranking(metrics, level), tables.drift(metrics, [level])
     blocks += [_laid_out(table) for table in own if table.rows]
     answer = f"{verdict.headline(metrics)}: {verdict.evidence(metrics)}"
-    blocks.append(_wrapped(answer, verdict.other_levels(metrics), typical and f"A typical trip: {typical}."))
+    example = typical and f"A typical trip: {typical}."
+    blocks.append(_wrapped(answer, verdict.other_levels(metrics), example, tables.distance_sentence(metrics)))
     return "\n\n".join(blocks)

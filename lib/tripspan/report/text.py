@@ -31,8 +31,8 @@ def percent(share: float | None, digits: int = 1) -> str:
     return MISSING if math.isnan(value(share)) else f"{share:.{digits}%}"
 
 
-def minutes(seconds: float | None) -> str:
-    return number(value(seconds) / 60, 0 if value(seconds) >= 180 else 1)
+def minutes(seconds: float | None, digits: int = 0) -> str:
+    return number(value(seconds) / 60, digits if value(seconds) >= 180 else max(digits, 1))
 
 
 def one_line(text: str) -> str:

@@ -5,10 +5,12 @@ from statistics import median
 from typing import Any
 
 from tripspan.errors import SettingsError
+from tripspan.intervals import levels
 from tripspan.intervals.levels import bound_names, exact, level_name, level_percent
 from tripspan.report.text import WEEKDAYS, Metrics, minutes, percent, value
 
-KEPT, WIDE, SHORT, FEW, UNKNOWN = "kept", "too wide", "falls short", "too few trips", "not measured"
+KEPT, NEARLY, SHORT = "kept", "just short", "falls short"
+WIDE, FEW, UNKNOWN = "too wide", "too few trips", "not measured"
 STANDARD_ERRORS = 3
 # Trips of one day share their traffic, so on a time split the standard error understates the uncertainty.
 DRIFT_SHARE = 0.1
@@ -24,8 +26,13 @@ _WEAK_SPOTS = {
 
 
 def lead_level(metrics: Metrics) -> float:
-    """90% where the run has it, or else the nearest level."""
-    return min(metrics["levels"], key=lambda level: abs(level - 0.9))
+    return levels.lead_level(metrics["levels"])
+
+
+def sample_level(metrics: Metrics, name: str) -> float:
+    """The level of a method's sample trips: the lead level, or in the metrics of format 1 the first."""
+    lead = lead_level(metrics)
+    return lead if bound_names(lead)[0] in metrics["methods"][name]["sample"] else metrics["levels"][0]
 
 
 def at(figures: dict[str, Any], level: float) -> dict[str, Any]:
@@ -49,12 +56,17 @@ def group_error(level: float, rows: int) -> float:
     return math.sqrt(level * (1 - level) / rows)
 
 
+def _days_allowance(metrics: Metrics, level: float) -> float:
+    return DRIFT_SHARE * (1 - level) * split_by_time(metrics)
+
+
 def _judge(metrics: Metrics, level: float, coverage: float | None, error: float | None) -> str:
-    gap = value(coverage) - level
-    allowed = STANDARD_ERRORS * value(error) + DRIFT_SHARE * (1 - level) * split_by_time(metrics)
-    if math.isnan(gap + allowed):
+    gap, chance = value(coverage) - level, STANDARD_ERRORS * value(error)
+    if math.isnan(gap + chance):
         return UNKNOWN
-    return SHORT if gap < -allowed else WIDE if gap > allowed else KEPT
+    if abs(gap) > max(chance, _days_allowance(metrics, level)):
+        return SHORT if gap < 0 else WIDE
+    return NEARLY if gap < -chance else KEPT
 
 
 def promise(metrics: Metrics, name: str, level: float) -> str:
@@ -105,7 +117,8 @@ def evidence(metrics: Metrics) -> str:
     held += f" of {method['rows']:,} test trips"
     if verdict == SHORT:
         return f"{best} has the best interval score, but its {held}."
-    endings = {KEPT: ", as promised", WIDE: ", more than promised, so they are wider than they need be", FEW: ""}
+    endings = {KEPT: ", as promised", NEARLY: ", just short of the promise", FEW: ""}
+    endings[WIDE] = ", more than promised, so they are wider than they need be"
     return f"its {held}{endings[verdict]}."
 
 
@@ -122,12 +135,13 @@ def other_levels(metrics: Metrics) -> str:
     if not listed:
         return ""
     more = f" and {len(listed) - 4} more levels" if len(listed) > 4 else ""
-    return f"It {'falls short with' if short else 'also holds'} {', '.join(listed[:4])}{more}."
+    return f"It {'falls short with' if short else 'also covers'} {', '.join(listed[:4])}{more}."
 
 
 def typical(metrics: Metrics) -> str:
-    """Such as "14 min, 90% between 10 and 21": the medians of the sample, which has the first level's bounds."""
-    sample, level = metrics["methods"][ranked(metrics)[0]]["sample"], metrics["levels"][0]
+    """Such as "14 min, 90% between 10 and 21": the medians of the sample."""
+    best = ranked(metrics)[0]
+    sample, level = metrics["methods"][best]["sample"], sample_level(metrics, best)
     trips = zip(*(map(value, sample[name]) for name in ("prediction", *bound_names(level))), strict=True)
     whole = [trip for trip in trips if not math.isnan(sum(trip))]
     if not whole:
@@ -146,6 +160,7 @@ def weak_spots(metrics: Metrics) -> list[str]:
             coverage, rows = at(group, level)["coverage"], group["rows"]
             error = math.hypot(group_error(level, rows), overall)
             # One miss among a handful of trips is many standard errors, and no evidence.
-            if _judge(metrics, level, coverage, error) == SHORT and rows * (1 - coverage) >= FEWEST_MISSES:
+            short = value(coverage) < level - STANDARD_ERRORS * error - _days_allowance(metrics, level)
+            if short and rows * (1 - coverage) >= FEWEST_MISSES:
                 found.append((coverage, f"{describe(group[grouping])} ({percent(coverage)} of {rows:,})"))
     return [text for _, text in sorted(found)]

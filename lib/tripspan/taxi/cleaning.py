@@ -1,7 +1,7 @@
 """Raw files to trips/ and rejected/. Tasks read and write the files; the driver sees only counts."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -11,6 +11,8 @@ import numpy as np
 from tripspan.errors import InputError
 from tripspan.storage import Location
 from tripspan.taxi import passes, periods, pieces
+from tripspan.taxi.broken_clocks import ClockCounts
+from tripspan.taxi.dates import check_presumptions
 from tripspan.taxi.reading import open_file
 from tripspan.taxi.rules import REASONS, Reason, Rules
 from tripspan.taxi.spills import spans
@@ -32,11 +34,19 @@ def clean(
     trips: Location,
     rejected: Location,
     scratch: Location,
+    date_orders: Mapping[Location, str] | None = None,
 ) -> dict[str, Any]:
-    """Fill the empty folders `trips` and `rejected`, and return a summary. The caller deletes `scratch`."""
+    """Fill the empty folders `trips` and `rejected`, and return a summary. The caller deletes `scratch`.
+
+    `date_orders` are those of the files for which it is settled already.
+    """
     files = sorted(set(files))
+    own_rules = (
+        rules.model_copy(update={"date_order": (date_orders or {}).get(file, rules.date_order)}) for file in files
+    )
     with ThreadPoolExecutor(4) as pool:
-        opened = list(pool.map(partial(open_file, rules=rules), files))
+        opened = list(pool.map(open_file, files, own_rules))
+    check_presumptions({str(file): form.date_order for file, (_, form) in zip(files, opened, strict=True)})
     work = [(piece, form) for parts, form in opened for piece in parts]
     for folder in (trips, rejected, scratch):
         folder.make_folder()
@@ -47,15 +57,15 @@ def clean(
     sifted = _run(spark, sifting)
     tallies = {file: Tally() for file in files}
     hours: dict[Location, list[periods.Counts]] = {file: [] for file in files}
-    rows_before = []
+    rows_before, broken = [], ClockCounts.total([result.clocks for result in sifted]).broken_days()
     for (piece, _), result in zip(work, sifted, strict=True):
         rows_before.append(tallies[piece.location].rows)
         tallies[piece.location].extend(result.tally)
-        hours[piece.location].append(result.hours)
+        hours[piece.location].append(periods.less(result.hours, result.clocks.by_hour(broken)))
     _refuse_unusable(tallies, rules)
 
     parts, written = _write_trips(
-        spark, sifted, [periods.add_up(counts) for counts in hours.values()], rules, trips, scratch
+        spark, sifted, [periods.add_up(counts) for counts in hours.values()], broken, rules, trips, scratch
     )
     for reason, dropped in (entry for result in written for entry in result.dropped.items()):
         for at, count in zip(*dropped.counts, strict=True):
@@ -102,12 +112,15 @@ def _write_trips(
     spark: "SparkSession",
     sifted: Sequence[passes.Sifted],
     hours_by_file: Sequence[periods.Counts],
+    broken_days: np.ndarray,
     rules: Rules,
     trips: Location,
     scratch: Location,
 ) -> tuple[list[dict[str, Any]], list[passes.Written]]:
-    stray = periods.stray_days(hours_by_file, rules.stray_share)
     hours, counts = periods.add_up(hours_by_file)
+    if not len(hours):
+        raise InputError("Every trip lasts a whole number of hours, give or take a minute: the clock is broken.")
+    stray = periods.stray_days([each for each in hours_by_file if len(each[0])], rules.stray_share)
     usual = ~np.isin(hours // 24, stray)
     slices = periods.cut_slices(hours[usual], counts[usual])
     # Stray rows go along with the slice before them, or the first, which drops them.
@@ -116,7 +129,7 @@ def _write_trips(
     jobs = [
         (
             sum(count for *_, count in found) * pieces.ROW_BYTES,
-            partial(passes.write_slice, found, stray, trips / name, scratch),
+            partial(passes.write_slice, found, stray, broken_days, trips / name, scratch),
         )
         for name, found in zip(names, places, strict=True)
     ]

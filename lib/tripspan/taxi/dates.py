@@ -1,7 +1,7 @@
 """Columns of dates and times, however they are typed or spelled, as New York's wall clock."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 
 import numpy as np
@@ -24,6 +24,8 @@ _SERIAL_OF_1970 = 25_569  # spreadsheets count days from 1899-12-30
 _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 # A few odd dates among many are dirt, to be rejected row by row; more are a question about the file.
 _ODD_SHARE = 0.01
+PRESUMED_DAY_FIRST = "day-first, by custom"
+_ASK_FOR_ORDER = "Add --set clean.date_order=month-first or --set clean.date_order=day-first."
 
 
 def parse_times(column: pa.ChunkedArray, order: str | None) -> np.ndarray:
@@ -41,6 +43,10 @@ def parse_times(column: pa.ChunkedArray, order: str | None) -> np.ndarray:
     unread = np.flatnonzero(times == NO_TIME)
     times[unread] = _from_serials(pa.chunked_array([coded.dictionary.take(unread)]))
     return times[coded.indices.to_numpy()]
+
+
+def as_shown_in(instants: pa.ChunkedArray, zone: str) -> pa.ChunkedArray:
+    return pa.chunked_array([pa.array(instants.to_pandas().dt.tz_convert(zone).dt.tz_localize(None))])
 
 
 def _as_iso(column: pa.ChunkedArray) -> pa.ChunkedArray | None:
@@ -169,10 +175,20 @@ def date_order(blocks: Iterable[Sequence[pa.ChunkedArray]], source: str) -> str 
             if (rows := end.open_order & (end.a != end.b)).any():
                 ambiguous = ambiguous or text[rows.argmax()].as_py()
     if ambiguous and re.match(r"\d+\.", ambiguous):  # where dates have dots, the day comes first
-        return "day-first"
+        return PRESUMED_DAY_FIRST
     if ambiguous:
         raise InputError(
             f"{source} has dates such as {ambiguous!r}, and none that shows whether the month or the day comes first. "
-            "Add --set clean.date_order=month-first or --set clean.date_order=day-first."
+            f"{_ASK_FOR_ORDER}"
         )
     return None
+
+
+def check_presumptions(orders: Mapping[str, str | None]) -> None:
+    """Dots are no sign of the day coming first once another file of the input proves the opposite."""
+    files = {order: source for source, order in orders.items()}
+    if PRESUMED_DAY_FIRST in files and "month-first" in files:
+        raise InputError(
+            f"{files['month-first']} has the month first, and the dates of {files[PRESUMED_DAY_FIRST]} do not show "
+            f"whether they have too. {_ASK_FOR_ORDER}"
+        )

@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tripspan.taxi import clock, zones
-from tripspan.taxi.dates import parse_times
+from tripspan.taxi import clock, geometry, zones
+from tripspan.taxi.dates import as_shown_in, parse_times
 from tripspan.taxi.layouts import ENDS, Layout
 from tripspan.taxi.numbers import parse_numbers, tidy
 from tripspan.taxi.rules import Reason, Rules
@@ -17,6 +17,7 @@ from tripspan.taxi.trips import COLUMNS, Trips, service_codes, trip_ids
 Faults = list[tuple[Reason, np.ndarray]]
 
 _CENTROID_DEGREES = 1e-7  # a centimetre: room for printing, and too little for a real point to hit
+_FAR_KM = 10  # from the centroid of the nearest zone
 
 
 @dataclass(frozen=True)
@@ -26,11 +27,14 @@ class Form:
     layout: Layout
     date_order: str | None
     decimal_mark: str | None
+    # The columns of instants that stand for wall-clock times, and the zone in which they show them.
+    shown_in: tuple[tuple[int, str], ...] = ()
 
 
 def judge(table: pa.Table, malformed: np.ndarray, form: Form, rules: Rules) -> tuple[Trips, np.ndarray]:
     """The columns of trips/ and a Reason code, for every row."""
-    columns = {field: table.column(index) for field, index in form.layout.columns.items()}
+    shown = {index: as_shown_in(table.column(index), zone) for index, zone in form.shown_in}
+    columns = {field: shown.get(index, table.column(index)) for field, index in form.layout.columns.items()}
     rows = len(table)
     faults: Faults = [(Reason.MALFORMED_ROW, malformed)]
     with np.errstate(invalid="ignore", over="ignore"):  # unreadable and absurd values go through the sums too
@@ -111,6 +115,7 @@ def _place(
         faults += [
             (Reason.UNREADABLE_PLACE, np.isinf(lon) | np.isinf(lat)),
             (Reason.LATITUDE_AND_LONGITUDE_SWAPPED, _inside(lat, lon, rules)),
+            (Reason.FAR_FROM_EVERY_ZONE, _far_from(zone, lon, lat)),
         ]
         if layout.plain:
             centred = _zone_centred_at(lon, lat)
@@ -130,6 +135,12 @@ def _place(
         lon, lat = np.where(located, lon, centre_lon), np.where(located, lat, centre_lat)
     faults.append((Reason.OUTSIDE_THE_CITY, ~_inside(lon, lat, rules)))
     trips.update({f"{end}_lon": lon, f"{end}_lat": lat, f"{end}_zone": zone})
+
+
+def _far_from(zone: np.ndarray, lon: np.ndarray, lat: np.ndarray) -> np.ndarray:
+    centre_lon, centre_lat = zones.centroids(zone)
+    east, north = (lon - centre_lon) * geometry.KM_PER_DEGREE_LON, (lat - centre_lat) * geometry.KM_PER_DEGREE_LAT
+    return east * east + north * north > _FAR_KM**2
 
 
 def _inside(lon: np.ndarray, lat: np.ndarray, rules: Rules) -> np.ndarray:

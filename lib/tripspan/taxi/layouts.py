@@ -26,6 +26,8 @@ NAMES = {
     "by_zone": (),
     "service": (),
 }
+# Who recorded a trip. The first match counts.
+VENDOR_NAMES = ("VendorID", "vendor_name", "vendor", "hvfhs_license_num", "dispatching_base_num")
 # Columns that only one service's files have. The first match counts.
 SERVICE_MARKS = {
     "fhvhv": ("hvfhs_license_num",),
@@ -91,6 +93,8 @@ def layout_of(names: tuple[str, ...], finished: bool, source: str) -> Layout:
     keys = [_key(name) for name in names]
     if "distance_km" not in columns:
         _refuse_unknown_unit(names, source)
+    if finished and (vendors := [keys.index(key) for key in map(_key, VENDOR_NAMES) if key in keys]):
+        columns["vendor"] = vendors[0]
     marked = (service for service, marks in SERVICE_MARKS.items() if any(_key(mark) in keys for mark in marks))
     own_names = {field for field, index in columns.items() if keys[index] == _key(field)}
     return Layout(

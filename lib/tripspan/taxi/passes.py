@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tripspan.storage import Location
+from tripspan.taxi.broken_clocks import ClockCounts, is_broken
 from tripspan.taxi.clock import DAY, HOUR
 from tripspan.taxi.judging import Form
 from tripspan.taxi.numbers import as_text, is_text
@@ -26,7 +27,7 @@ JSON_CELLS = 200_000  # at a time: on the way, each is a Python object
 REJECTED = pa.schema({"reason": pa.string(), "source_file": pa.string(), "row": pa.int64(), "values": pa.string()})
 
 _ROW_BITS = 40  # a position is the piece's number, then the row's number within the piece
-_TRIP = np.dtype([("position", "int64"), *COLUMNS.items()], align=True)
+_TRIP = np.dtype([("position", "int64"), *COLUMNS.items(), ("source", "int32")], align=True)
 _DROPPED = np.dtype([("position", "int64"), ("reason", "int8")])
 
 
@@ -38,6 +39,7 @@ class Sifted:
     tally: Tally = field(default_factory=Tally)
     spills: list[Spill] = field(default_factory=list)  # the other rows, by pickup hour
     hours: Counts = field(default_factory=lambda: add_up([]))  # with repeats, wherever they are found
+    clocks: ClockCounts = field(default_factory=ClockCounts)
     block_starts: list[int] = field(default_factory=list)
 
 
@@ -65,9 +67,10 @@ def sift(number: int, piece: Piece, form: Form, rules: Rules, scratch: Location)
     with result.rejects.create() as file, pa.ipc.new_stream(file, REJECTED) as rejects:
         for batch in read_piece(piece, form, rules):
             start, fine = result.tally.rows, np.flatnonzero(batch.reason == Reason.FINE)
-            trips = {name: column[fine] for name, column in batch.trips.items()}
+            trips = batch.with_sources(fine)
             hours = np.unique(trips["pickup_time"].view(np.int64) // HOUR, return_counts=True)
             result.hours = add_up([result.hours, hours])
+            result.clocks = ClockCounts.total([result.clocks, ClockCounts.of(trips)])
             # Refund twins are neighbours: catching them here spares reading the block again for their values.
             repeat = find_repeats(trips, fine)
             batch.reason[fine[repeat]] = Reason.REPEAT
@@ -87,23 +90,25 @@ def sift(number: int, piece: Piece, form: Form, rules: Rules, scratch: Location)
     return result
 
 
-def write_slice(places: Sequence[Span], stray_days: np.ndarray, target: Location, scratch: Location) -> Written:
+def write_slice(
+    places: Sequence[Span], stray_days: np.ndarray, broken_days: np.ndarray, target: Location, scratch: Location
+) -> Written:
     """Copies of a trip share their pickup time, so they all meet here."""
     records = gather(places, _TRIP)
-    trips = {name: records[name] for name in COLUMNS}
+    trips = {name: records[name] for name in (*COLUMNS, "source")}
     repeat = find_repeats(trips, records["position"])
     stray = np.isin(trips["pickup_time"].view(np.int64) // DAY, stray_days) & ~repeat
-    dropped = {}
-    for reason, rows in ((Reason.REPEAT, repeat), (Reason.STRAY_DATE, stray)):
+    broken, dropped = is_broken(trips, broken_days) & ~(repeat | stray), {}
+    for reason, rows in ((Reason.REPEAT, repeat), (Reason.STRAY_DATE, stray), (Reason.BROKEN_CLOCK, broken)):
         if rows.any():
             gone = np.empty(rows.sum(), _DROPPED)
             gone["position"], gone["reason"] = records["position"][rows], reason
             dropped[reason] = spill(gone, gone["position"] >> _ROW_BITS, scratch)
     order = time_order(trips)
-    order = order[~(repeat | stray)[order]]
+    order = order[~(repeat | stray | broken)[order]]
     # A dictionary is only worth trying for columns with few distinct values.
     coded = ["service", "pickup_zone", "dropoff_zone", *(COORDINATES if trips["by_zone"].all() else ())]
-    schema = to_table({name: column[:0] for name, column in trips.items()}).schema
+    schema = to_table({name: trips[name][:0] for name in COLUMNS}).schema
     with publishing(target, schema, use_dictionary=coded, write_statistics=["pickup_time", "dropoff_time"]) as writer:
         for start in range(0, len(order), ROW_GROUP_ROWS):
             group = records.take(order[start : start + ROW_GROUP_ROWS])

@@ -24,6 +24,11 @@ def add_up(parts: Sequence[Counts], unit: int = 1) -> Counts:
     return periods, np.bincount(index, counts, len(periods)).astype(np.int64)
 
 
+def less(whole: Counts, part: Counts) -> Counts:
+    periods, counts = add_up([whole, (part[0], -part[1])])
+    return periods[counts > 0], counts[counts > 0]
+
+
 def _runs(days: np.ndarray, gap: int) -> np.ndarray:
     """A number per day that goes up after each step of more than `gap` days."""
     return np.cumsum(np.diff(days, prepend=days[:1]) > gap)

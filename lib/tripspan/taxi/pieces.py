@@ -41,6 +41,7 @@ class Piece:
     weight: int  # about the bytes that it would take as text
     dialect: delimited.Dialect | None = None  # None for Parquet
     gzipped: bool = False  # such a file is one piece, read to its end
+    spark_timestamps: frozenset[int] = frozenset()  # the columns that Spark wrote as TIMESTAMP
 
 
 @contextmanager
@@ -88,7 +89,9 @@ def _refuse_other_formats(head: bytes, location: Location) -> None:
 def _split_parquet(location: Location, parquet: pq.ParquetFile) -> list[Piece]:
     columns, groups = parquet.schema_arrow, parquet.num_row_groups
     text = frozenset(index for index, kind in enumerate(columns.types) if is_text(kind))
-    piece = partial(Piece, location, tuple(columns.names), text)
+    zoned = (index for index, kind in enumerate(_with_instants(parquet).types) if getattr(kind, "tz", None))
+    stamps = frozenset(zoned if _written_by_spark(parquet) else ())
+    piece = partial(Piece, location, tuple(columns.names), text, spark_timestamps=stamps)
     pieces, start, weight = [], 0, 0
     for group in range(groups):
         weight += parquet.metadata.row_group(group).num_rows * ROW_BYTES
@@ -126,10 +129,14 @@ def _parquet_blocks(file: pa.NativeFile, piece: Piece) -> Iterator[pa.Table]:
     return (pa.Table.from_batches([batch]).cast(schema) for batch in batches)
 
 
+def _written_by_spark(parquet: pq.ParquetFile) -> bool:
+    return b"org.apache.spark.version" in (parquet.metadata.metadata or {})
+
+
 def _with_instants(parquet: pq.ParquetFile) -> pa.Schema:
     """Spark stores its TIMESTAMP, an instant, as INT96, which has no place to say so."""
     schema = parquet.schema_arrow
-    if b"org.apache.spark.version" not in (parquet.metadata.metadata or {}):
+    if not _written_by_spark(parquet):
         return schema
     legacy = {column.path for column in parquet.schema if column.physical_type == "INT96"}
     return pa.schema(field.with_type(pa.timestamp("us", "UTC")) if field.name in legacy else field for field in schema)

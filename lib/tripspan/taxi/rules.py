@@ -2,8 +2,9 @@
 
 from enum import IntEnum
 from typing import Literal, Self
+from zoneinfo import available_timezones
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
 from tripspan.taxi.zones import CITY_BOX
 
@@ -21,6 +22,16 @@ class Rules(BaseModel):
     stray_share: float = Field(default=0.02, ge=0, le=0.25)
     max_rejected_share: float = Field(default=0.5, ge=0, le=1)
     date_order: Literal["auto", "month-first", "day-first"] = "auto"
+    # The zone in which a Spark TIMESTAMP shows New York's wall clock.
+    timestamp_zone: str | None = None
+    check_distance_unit: bool = True
+
+    @field_validator("timestamp_zone")
+    @classmethod
+    def _known_zone(cls, zone: str | None) -> str | None:
+        if zone is not None and zone not in available_timezones():
+            raise ValueError("it takes a zone's name, such as UTC or America/New_York")
+        return zone
 
     @model_validator(mode="after")
     def _leaves_room_for_trips(self) -> Self:
@@ -44,15 +55,17 @@ class Reason(IntEnum):
     MISSING_COORDINATES = 6
     LATITUDE_AND_LONGITUDE_SWAPPED = 7
     OUTSIDE_THE_CITY = 8
-    IMPOSSIBLE_DATE = 9
-    CLOCK_CHANGE = 10
-    DURATION_TOO_SHORT = 11
-    DURATION_TOO_LONG = 12
-    DISTANCE_TOO_SHORT = 13
-    DISTANCE_TOO_LONG = 14
-    TOO_FAST = 15
-    REPEAT = 16
-    STRAY_DATE = 17
+    FAR_FROM_EVERY_ZONE = 9
+    IMPOSSIBLE_DATE = 10
+    CLOCK_CHANGE = 11
+    DURATION_TOO_SHORT = 12
+    DURATION_TOO_LONG = 13
+    DISTANCE_TOO_SHORT = 14
+    DISTANCE_TOO_LONG = 15
+    TOO_FAST = 16
+    REPEAT = 17
+    STRAY_DATE = 18
+    BROKEN_CLOCK = 19
 
 
 # Each code's text.

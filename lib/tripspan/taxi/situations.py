@@ -43,6 +43,12 @@ def describe(situation: int) -> str:
     return " and ".join(text for lacking, text in lacks if lacking) or "everything known"
 
 
+def what_is_known(situation: int) -> str:
+    history = ("full history", "thin history", "no history", "")[history_of(situation)]
+    places = " and zones in place of coordinates" if situation & COARSE_PLACES else ""
+    return f"{history} and {'no' if situation & NO_DISTANCE else 'a'} distance{places}"
+
+
 def with_gaps(trips: Trips, gaps: int) -> Trips:
     """The trips as they would be given by someone who lacks their distance, their coordinates or both."""
     trips = dict(trips)

@@ -22,6 +22,7 @@ _ADVICE: dict[int, str] = {
     Reason.UNREADABLE_PLACE: "Write coordinates as plain degrees, and zones as TLC's numbers.",
     Reason.UNREADABLE_DISTANCE: "Write distances as plain numbers, such as 2.5.",
     Reason.LATITUDE_AND_LONGITUDE_SWAPPED: "Exchange the names of those columns.",
+    Reason.FAR_FROM_EVERY_ZONE: "The taxi job knows New York's streets and zones alone, whatever clean.city_box says.",
 }
 
 
