@@ -20,16 +20,16 @@ LEVEL = 0.9
 
 
 def figures(actual: np.ndarray, answered: pd.DataFrame) -> dict[str, float]:
+    """A trip without bounds is a miss, is counted as unanswered, and has no error, width or score."""
     prediction, lower, upper = (answered[name].to_numpy(float) for name in ("prediction", "lower_90", "upper_90"))
-    if np.isnan(upper).any():
-        raise SystemExit("Some trips have no bounds.")
     covered = pd.Series((lower <= actual) & (actual <= upper))
     return {
-        "MAE": np.abs(actual - prediction).mean(),
+        "MAE": np.nanmean(np.abs(actual - prediction)),
         "coverage": 100 * covered.mean(),
         "worst tenth": 100 * covered.groupby(pd.qcut(prediction, 10, labels=False, duplicates="drop")).mean().min(),
-        "width": (upper - lower).mean(),
-        "score": interval_score(actual, lower, upper, LEVEL).mean(),
+        "width": np.nanmean(upper - lower),
+        "score": np.nanmean(interval_score(actual, lower, upper, LEVEL)),
+        "unanswered": int(np.isnan(upper).sum()),
     }
 
 

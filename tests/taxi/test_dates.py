@@ -112,3 +112,9 @@ def test_ambiguous_dates_name_the_file_and_the_setting():
 def test_a_mix_of_orders_is_refused():
     with pytest.raises(InputError, match="mixes dates"):
         order_of([["13/02/2024 10:00", "02/14/2024 10:00"]])
+
+
+def test_a_two_digit_year_that_comes_first_is_not_taken_for_the_day():
+    with pytest.raises(InputError, match="begin with a two-digit year"):
+        order_of([["24-05-13 10:00", "24-05-14 10:00"]])
+    assert order_of([["31-12-23 10:00", "01-01-24 10:00"]]) == "day-first"

@@ -52,7 +52,7 @@ def date_order_of(frame: "DataFrame", rules: Rules, source: str) -> str | None:
     if rules.date_order != "auto" or field.dataType.typeName() != "string" or frame.isStreaming:
         return None if rules.date_order == "auto" else rules.date_order
     text = named(field.name)
-    numbers = F.regexp_extract(text, r"^\D*(\d\d?\D+\d\d?)\D", 1)
+    numbers = F.regexp_extract(text, r"^\D*(\d\d?\D+\d\d?\D+\d+)", 1)
     dates = frame.groupBy(numbers).agg(F.min(text), F.count("*")).limit(_MAX_DATES).collect()
     counts = np.array([count for *_, count in dates], float)
     repeats = np.ceil(counts * min(1, _MAX_DATES / max(counts.sum(), 1))).astype(int)

@@ -147,6 +147,16 @@ def _proofs(ends: list[_Parts]) -> tuple[np.ndarray, np.ndarray]:
     return month_first, day_first
 
 
+def _refuse_short_year_first(parts: _Parts, text: pa.Array, source: str) -> None:
+    """In 24-05-13, 24-05-14 and so on, the last number moves as only a day does."""
+    rows = parts.open_order & (parts.length("c") == 2)
+    if len(np.unique(parts.c[rows])) > len(np.unique(parts.a[rows])):
+        raise InputError(
+            f"{source} has dates such as {text[rows.argmax()].as_py()!r} that seem to begin with a two-digit year. "
+            "Write years in full, such as 2024-01-31 08:00:00."
+        )
+
+
 def date_order(blocks: Iterable[Sequence[pa.ChunkedArray]], source: str) -> str | None:
     """Whether 01/02/2024 has the month or the day first, from as few blocks of time columns as it takes.
 
@@ -161,6 +171,7 @@ def date_order(blocks: Iterable[Sequence[pa.ChunkedArray]], source: str) -> str 
                 break
             continue
         ends = [_Parts(text) for text in texts]
+        _refuse_short_year_first(ends[0], texts[0], source)
         month_first, day_first = _proofs(ends)
         fewer, more = sorted([month_first.sum(), day_first.sum()])
         if fewer > _ODD_SHARE * more:

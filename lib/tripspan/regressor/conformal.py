@@ -1,20 +1,18 @@
-"""Conformal intervals around any scikit-learn regressor, without Spark."""
+"""Conformal intervals around any scikit-learn regressor."""
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, RegressorMixin, clone
-from sklearn.model_selection import KFold, check_cv, train_test_split
+from sklearn.model_selection import check_cv
 from sklearn.utils import indexable
-from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from tripspan.errors import InputError, SettingsError
-from tripspan.feature_table import FeatureTable, has_sorted_column, take, take_parameters
 from tripspan.intervals import conformal, drift, seen
 from tripspan.intervals.calibration import Calibration
 from tripspan.intervals.columns import numbers, times
@@ -22,16 +20,8 @@ from tripspan.intervals.cv_plus import CrossScores
 from tripspan.intervals.levels import check_levels
 from tripspan.intervals.neighbours import NeighbourOptions
 from tripspan.intervals.options import IntervalOptions
-from tripspan.intervals.ranks import OrderStatistics
-from tripspan.intervals.time_order import HeldOut, correlate, hold_out, is_late
-
-__all__ = ["ConformalRegressor", "NeighbourOptions"]
-
-# Where the rows' order matters and no time is given, neighbours and ranked rows take turns in this many stretches.
-_STRETCHES = 4
-
-# Trains the estimators on some rows.
-Train = Callable[[np.ndarray], list[Any]]
+from tripspan.regressor.feature_table import FeatureTable, take, take_parameters
+from tripspan.regressor.splitting import Training, needs_groups, with_order
 
 
 class ConformalRegressor(RegressorMixin, BaseEstimator):
@@ -90,14 +80,14 @@ class ConformalRegressor(RegressorMixin, BaseEstimator):
         self.__dict__.pop("calibration_", None)
         self.features_ = FeatureTable.of(X, self.time_col, self.difficulty_cols)
         given = _per_row(len(y), groups=groups, spread=spread, weights=weights) | self._time(X)
-        options = self._options(given)
 
         def train(rows: np.ndarray) -> list[Any]:
             return self._train(take(X, rows), y[rows], take_parameters(fit_params, rows, len(y)))
 
+        training = Training(X, y, given.get("time"), self._options(given), self.random_state, train, self._predictions)
         if self.cv is not None:
-            return self._cross_fit(X, y, given, options, train)
-        (self.estimators_, trained, held, predictions), in_order = self._hold_out(X, y, given, options, train)
+            return self._cross_fit(training, given)
+        (self.estimators_, trained, held, predictions), in_order = training.split()
         identity = self._identity(X, y)
         self.seen_in_training_ = seen.SeenRows.of(seen.hash_named(identity, list(identity))[trained], list(identity))
         columns = {name: each[held] for name, each in (given | identity).items()}
@@ -148,7 +138,7 @@ class ConformalRegressor(RegressorMixin, BaseEstimator):
         """Calibrate on these labelled rows instead, and say how the old bounds covered those that are new."""
         old = self._split_calibration()
         columns = self._new_rows(X, per_row) | self._time(X) | self._identity(X, column_or_1d(y))
-        columns, options = self._with_order(columns, old.options)
+        columns, options = with_order(columns, old.options)
         renewed, found = drift.update(replace(old, options=options), columns)
         self._keep(renewed)
         return found
@@ -169,10 +159,6 @@ class ConformalRegressor(RegressorMixin, BaseEstimator):
             raise SettingsError("estimator is one regressor, or two: for a low quantile and a high one.")
         return list(self.estimator)
 
-    @property
-    def _splits_by_group(self) -> bool:
-        return hasattr(self.cv, "split") and bool(get_routing_for_object(self.cv).consumes("split", ["groups"]))
-
     def _options(self, given: dict[str, Any]) -> IntervalOptions:
         return IntervalOptions(
             label_col="y",
@@ -180,7 +166,7 @@ class ConformalRegressor(RegressorMixin, BaseEstimator):
             difficulty_cols=self.features_.difficulty_names,
             quantile_cols=("low", "high") if len(self._given_estimators()) == 2 else (),
             spread_col="spread" if "spread" in given else None,
-            group_col="groups" if "groups" in given and not self._splits_by_group else None,
+            group_col="groups" if "groups" in given and not needs_groups(self.cv) else None,
             weight_col="weights" if "weights" in given else None,
             time_col="time" if "time" in given else None,
             two_tailed=self.two_tailed,
@@ -213,50 +199,19 @@ class ConformalRegressor(RegressorMixin, BaseEstimator):
         self.features_ = features.without_time()
         return self._train(X, y, parameters)
 
-    def _hold_out(self, X: Any, y: np.ndarray, given: dict[str, Any], options: IntervalOptions, train: Train) -> Any:
-        rows, share = np.arange(len(y)), options.calibration_share
-
-        def split(in_order: bool) -> HeldOut:
-            if in_order:
-                time = given.get("time", rows)
-                late = is_late(time, OrderStatistics.from_scores(time), share)
-                trained, held = rows[~late], rows[late]
-            else:
-                trained, held = train_test_split(rows, test_size=share, random_state=self.random_state)
-            options.require_rows(len(held))
-            models, held = train(trained), np.sort(held)
-            label, predictions = y[held].astype(float), self._predictions(models, take(X, held))
-            return HeldOut((models, trained, held, predictions), label, label - predictions.mean(axis=1), held)
-
-        return hold_out(split, options, lambda: _order_shows(X, y))
-
-    def _cross_fit(self, X: Any, y: np.ndarray, given: dict[str, Any], options: IntervalOptions, train: Train) -> Self:
+    def _cross_fit(self, training: Training, given: dict[str, Any]) -> Self:
+        options, y = training.options, training.y
         if options.difficulty_cols or options.quantile_cols or options.weight_col:
             raise SettingsError("CV+ works without difficulty_cols, quantile models and weights. Leave out cv or them.")
-        rows = np.arange(len(y))
-
-        def cross(splits: list[tuple[np.ndarray, np.ndarray]]) -> HeldOut:
-            if not np.array_equal(np.sort(np.concatenate([held for _, held in splits])), rows):
-                raise SettingsError("CV+ needs a splitter that holds each row out exactly once, such as KFold.")
-            models, folds, prediction = [], np.empty(len(y), int), np.empty(len(y))
-            for fold, (trained, held) in enumerate(splits):
-                models += train(trained)
-                folds[held], prediction[held] = fold, self._predictions(models[-1:], take(X, held))[:, 0]
-            return HeldOut((models, folds, prediction), y.astype(float), y.astype(float) - prediction, rows)
-
-        def in_folds(in_order: bool) -> HeldOut:
-            if not in_order:
-                return cross(list(KFold(self.cv, shuffle=True, random_state=self.random_state).split(rows)))
-            order = np.argsort(given.get("time", rows), kind="stable")
-            return cross([(order[trained], order[held]) for trained, held in KFold(self.cv).split(rows)])
-
         if isinstance(self.cv, int | np.integer):
-            fitted, _ = hold_out(in_folds, options, lambda: _order_shows(X, y))
+            folds = training.in_folds(int(self.cv))
         else:
-            groups = [np.asarray(given.pop("groups"))] if self._splits_by_group and "groups" in given else []
-            fitted = cross(list(check_cv(self.cv).split(X, y, *groups))).fitted
-        self.estimators_, folds, prediction = fitted
-        return self._keep(CrossScores.fit({**given, "y": y, "prediction": prediction}, folds, options))
+            groups = [np.asarray(given["groups"])] if "groups" in given and needs_groups(self.cv) else []
+            folds = training.across(check_cv(self.cv).split(training.X, y, *groups))
+        self.estimators_ = folds.models
+        return self._keep(
+            CrossScores.fit({**given, "y": y, "prediction": folds.prediction}, folds.fold_of_row, options)
+        )
 
     def _identity(self, X: Any, y: np.ndarray) -> dict[str, np.ndarray]:
         return {"y": y, "row": seen.hash_rows(self.features_.for_estimator(X))}
@@ -269,18 +224,8 @@ class ConformalRegressor(RegressorMixin, BaseEstimator):
                 counts, "`fit(X, y)` alone trains and calibrates: give `conformalize` other rows, or leave it out."
             )
 
-    def _with_order(self, columns: dict[str, Any], options: IntervalOptions, in_order: bool = False) -> Any:
-        """The row next to a ranked one would tell its error, as none can for a new row: keep the two apart."""
-        if "time" in columns or not options.difficulty_cols or self.shuffle:
-            return columns, replace(options, time_col="time" if "time" in columns else None)
-        error = numbers(columns, "y") - columns[options.edge_cols[0]]
-        rows = np.arange(len(error))
-        if not (in_order or self.shuffle is False or correlate(error, rows)):
-            return columns, replace(options, time_col=None)
-        return columns | {"_turn": rows * _STRETCHES // len(rows) % 2}, replace(options, time_col="_turn")
-
     def _calibrate(self, columns: dict[str, Any], in_order: bool = False) -> Self:
-        calibration = conformal.calibrate(*self._with_order(columns, self._options(columns), in_order))
+        calibration = conformal.calibrate(*with_order(columns, self._options(columns), in_order))
         return self._keep(replace(calibration, seen_in_training=getattr(self, "seen_in_training_", None)))
 
     def _keep(self, calibration: Calibration | CrossScores) -> Self:
@@ -312,17 +257,12 @@ class ConformalRegressor(RegressorMixin, BaseEstimator):
 
     def _given(self, rows: int, per_row: dict[str, Any]) -> dict[str, Any]:
         given, options = _per_row(rows, **per_row), self.calibration_.options
-        if "groups" in given and self._splits_by_group:
+        if "groups" in given and needs_groups(self.cv):
             del given["groups"]
         wanted = [name for name in (options.group_col, options.spread_col, options.weight_col) if name]
         if set(given) != set(wanted):
             raise InputError(f"Give the values per row that calibration had: {wanted}, not {list(given)}.")
         return given
-
-
-def _order_shows(X: Any, y: np.ndarray) -> bool:
-    """Whether close rows have close labels, and no feature by which they are sorted explains it."""
-    return correlate(y.astype(float), np.arange(len(y))) and not has_sorted_column(X)
 
 
 def _per_row(rows: int, **values: Any) -> dict[str, Any]:
