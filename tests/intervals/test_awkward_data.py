@@ -145,6 +145,17 @@ def test_rows_with_no_spread_cover_like_the_others(zero, share, noise):
     assert fitted.bounds(new)["upper_90"].max() < 1.1 * 1.645 * max(noise, 2)
 
 
+def test_rows_with_no_spread_that_are_exact_leave_the_others_their_coverage():
+    def tolls(seed):
+        random = np.random.default_rng(seed)
+        spread = random.uniform(0.5, 2, 20_000) * (random.uniform(size=20_000) < 0.1)
+        return pd.DataFrame({"spread": spread, "label": random.normal(0, spread), "prediction": 0.0})
+
+    fitted, new = calibrate(tolls(0), IntervalOptions(spread_col="spread")), tolls(1)
+    assert held(fitted, new).groupby(new.spread > 0).mean().tolist() == pytest.approx([1, 0.9], abs=0.025)
+    assert fitted.bounds(new)["upper_90"][new.spread == 0].max() < 1e-4
+
+
 def test_a_limit_that_labels_pass_is_refused_and_a_stray_label_is_not():
     rows = draw(2_000)
     with pytest.raises(InputError, match=r"of the 2,000 calibration labels lie under floor=8"):

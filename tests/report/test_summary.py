@@ -37,6 +37,15 @@ def test_a_promise_is_kept_within_three_errors_and_just_missed_within_a_tenth_of
     assert verdict.promise(made_up(split=split, gap=gap), "adaptive", 0.9) == expected
 
 
+@pytest.mark.parametrize(
+    ("coverage", "error", "expected"), [(0.882, 0.0037, "falls short"), (0.886, 0.0053, "just short")]
+)
+def test_a_clear_shortfall_is_never_called_kept(coverage, error, expected):
+    metrics = made_up(split="time")
+    metrics["methods"]["adaptive"]["levels"]["90"] |= {"coverage": coverage, "coverage_error": error}
+    assert verdict.promise(metrics, "adaptive", 0.9) == expected
+
+
 def test_no_method_is_recommended_when_all_fall_short():
     text = prose(made_up(gap=-0.05))
     assert "No method keeps its 90% promise" in text

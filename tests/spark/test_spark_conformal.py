@@ -20,7 +20,8 @@ def dirty(rows, seed):
     frame = draw(rows, seed)
     for place, name in enumerate(["label", "prediction", "a", "spread", "q_low", "w"]):
         frame.loc[2 * place : 2 * place + 1, name] = [np.nan, -np.inf]
-    return frame.assign(often_zero=frame.spread * (frame.b > 0.12))
+    unsure = frame.b > 0.12
+    return frame.assign(often_zero=frame.spread * unsure, often_exact=frame.label.where(unsure, frame.prediction))
 
 
 @pytest.fixture(scope="module")
@@ -67,8 +68,9 @@ def test_spark_gives_the_outputs_of_arrays(data, case):
         {"group_col": "city", "difficulty_cols": ["a", "b"], "quantile_cols": ["q_low", "q_high"]},
         {"difficulty_cols": ["a", "city"], "time_col": "b"},
         {"spread_col": "often_zero", "floor": 0},
+        {"spread_col": "often_zero", "label_col": "often_exact", "group_col": "city"},
     ],
-    ids=["pooled and weighted", "neighbours of repeated rows", "earlier neighbours, by text", "zero spreads"],
+    ids=["pooled and weighted", "neighbours of repeated rows", "earlier neighbours, by text", "zero spreads", "exact"],
 )
 def test_calibrating_without_gathering_the_rows_changes_nothing(data, monkeypatch, changes):
     old, old_df, new, new_df = data

@@ -31,7 +31,7 @@ def rank(rows: LabelledRows, neighbours: Any = None) -> Calibration:
         error = references.band().absolute_error(references.label)
         neighbours = Neighbours.fit(references.features, error, options.search_options)
         seen_by_neighbours = SeenRows.of(references.feature_hashes())
-    zero = rows.zero_spread()
+    rows, zero = rows.with_zero_spread()
     band = rows.band(zero)
     if options.difficulty_cols:
         band = band.scaled(neighbours.difficulty(rows.features))

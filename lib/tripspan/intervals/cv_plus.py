@@ -36,7 +36,7 @@ class CrossScores:
         rows = LabelledRows.of(columns, options)
         options.require_rows(len(rows), rows.bad_rows)
         rows.require_within_limits()
-        zero = rows.zero_spread()
+        rows, zero = rows.with_zero_spread()
         groups, indices = rows.by_group()
         values = folds[rows.places], rows.band(zero).signed_score(rows.label)
         own_folds, own_scores = (tuple(each[own] for own in indices) for each in values)

@@ -71,15 +71,18 @@ class LabelledRows:
         beyond = beyond_limits(self.label, self.options.floor, self.options.ceiling)
         require_within_limits(int(beyond.sum()), len(self), self.options)
 
-    def zero_spread(self) -> ZeroSpread | None:
+    def with_zero_spread(self) -> tuple["LabelledRows", ZeroSpread | None]:
+        """The rows to rank, and what to make of a spread of zero."""
         if not self.options.spread_col:
-            return None
-        return ZeroSpread.fit(
+            return self, None
+        spread = self.numbers[self.options.spread_col]
+        zero = ZeroSpread.fit(
             self.band().absolute_error(self.label),
-            self.numbers[self.options.spread_col],
-            self.options.confidence,
+            spread,
+            self.options,
             lambda values, chosen, levels: OrderStatistics.from_scores(values[chosen], levels),
         )
+        return self[spread > zero.limit] if zero.unranked_rows else self, zero
 
     def by_group(self) -> tuple[Groups, list[Any]]:
         """The groups, and an index of the rows that each ranks."""

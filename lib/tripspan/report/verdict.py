@@ -66,7 +66,8 @@ def _judge(metrics: Metrics, level: float, coverage: float | None, error: float 
         return UNKNOWN
     if abs(gap) > max(chance, _days_allowance(metrics, level)):
         return SHORT if gap < 0 else WIDE
-    return NEARLY if gap < -chance else KEPT
+    likely_short = gap < -max(2 * value(error), DRIFT_SHARE * (1 - level))
+    return NEARLY if gap < -chance or likely_short else KEPT
 
 
 def promise(metrics: Metrics, name: str, level: float) -> str:

@@ -138,9 +138,8 @@ def _fit(rows: CalibrationRows, neighbours: Any, folder: Location | None, rememb
         fitted = rank_in_spark(rows.frame.withColumn("reference", F.lit(False)), options, neighbours, folder)
     if not remembering:
         return fitted
-    return replace(
-        fitted, seen=remember(rows.frame.where("good").select(rows.hashes()), fitted.rows + fitted.reference_rows)
-    )
+    good = rows.frame.where("good")
+    return replace(fitted, seen=remember(good.select(rows.hashes()), good.count()))
 
 
 def _gather(rows: CalibrationRows, neighbours: Any) -> dict[str, np.ndarray] | None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import nullcontext
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -79,11 +80,17 @@ def _count(rows: DataFrame, options: IntervalOptions) -> tuple[Groups, int, int]
 
 
 def rank_in_spark(rows: DataFrame, options: IntervalOptions, neighbours: Any, folder: Location | None) -> Calibration:
-    groups, bad_rows, reference_rows = _count(rows, options)
-    ranked, zero = rows.where("good and not reference"), None
+    (groups, bad_rows, reference_rows), zero = _count(rows, options), None
     if options.spread_col:
-        error = Band.of(options, F.col, COLUMNS).absolute_error(F.col(options.label_col))
-        zero = ZeroSpread.fit(error, F.col(options.spread_col), options.confidence, partial(ranked_column, ranked))
+        spread, error = (
+            F.col(options.spread_col),
+            Band.of(options, F.col, COLUMNS).absolute_error(F.col(options.label_col)),
+        )
+        zero = ZeroSpread.fit(error, spread, options, partial(ranked_column, rows.where("good")))
+        if zero.unranked_rows:
+            rows = rows.where(F.col("good") & (spread > zero.limit))
+            groups = _count(rows, replace(options, floor=None, ceiling=None))[0]
+    ranked = rows.where("good and not reference")
     band = Band.of(options, F.col, COLUMNS, zero)
     if options.difficulty_cols:
         neighbours = neighbours or neighbours_of(rows.where("reference"), options, folder)
