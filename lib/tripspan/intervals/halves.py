@@ -5,13 +5,20 @@ whole-number labels) the ranked rows would then be unlike new ones. So each copy
 Predictions are not hashed: their last digit depends on the machine that made them.
 """
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from tripspan.hashing import hash_columns, uniform
 from tripspan.intervals.columns import group_names
 from tripspan.intervals.labelled_rows import LabelledRows
 from tripspan.intervals.ranks import OrderStatistics
+from tripspan.intervals.seen import canonical
 from tripspan.intervals.time_order import is_late
+
+
+def identities(values: Iterable[np.ndarray]) -> np.ndarray:
+    return hash_columns(*map(canonical, values))
 
 
 def is_reference(identity: np.ndarray, copy: np.ndarray, seed: int) -> np.ndarray:
@@ -23,7 +30,7 @@ def choose_references(rows: LabelledRows) -> np.ndarray:
     if options.time_col:
         time = rows.numbers[options.time_col]
         return ~is_late(time, OrderStatistics.from_scores(time), 0.5)
-    identity = rows.feature_hashes()
+    identity = identities([rows.label, *rows.features.T])
     _, place, counts = np.unique(identity, return_inverse=True, return_counts=True)
     repeated = np.flatnonzero(counts[place] > 1)
     # The other inputs, and then the group, order the copies.

@@ -13,7 +13,7 @@ from tripspan.intervals.groups import Groups
 from tripspan.intervals.options import IntervalOptions, beyond_limits, require_within_limits
 from tripspan.intervals.ranks import OrderStatistics
 from tripspan.intervals.scores import ARRAYS, Band, usable
-from tripspan.intervals.seen import SeenRows, hash_named, hash_numbers, hash_scored, identifying
+from tripspan.intervals.seen import SeenRows, hash_named, hash_scored, identifying
 from tripspan.intervals.zero_spread import ZeroSpread
 
 
@@ -79,6 +79,7 @@ class LabelledRows:
         zero = ZeroSpread.fit(
             self.band().absolute_error(self.label),
             spread,
+            len(self),
             self.options,
             lambda values, chosen, levels: OrderStatistics.from_scores(values[chosen], levels),
         )
@@ -93,7 +94,7 @@ class LabelledRows:
 
     def feature_hashes(self) -> np.ndarray:
         """Of the label and the difficulty columns."""
-        return hash_numbers([self.label, *self.features.T])
+        return hash_scored(self.label, self.features, ())
 
     def hashes(self, names: Sequence[str] = ()) -> np.ndarray:
         """Of the named columns, or else of the label, the difficulty columns and the predictions."""

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tripspan.errors import InputError
-from tripspan.hashing import hash_columns, uniform
+from tripspan.hashing import hash_columns, uniform, xxhash64
 from tripspan.intervals.columns import Columns
 from tripspan.saving import saved
 
@@ -19,9 +19,9 @@ _MAX_CHANCE = 0.05
 _BLOCK_CELLS = 2**20
 
 
-def hash_numbers(columns: Iterable[np.ndarray]) -> np.ndarray:
-    # Spark takes -0.0 for 0.0, and has one null for all that is missing.
-    return hash_columns(*(np.where(np.isfinite(each), each + 0.0, np.nan).view(np.int64) for each in columns))
+def canonical(values: np.ndarray) -> np.ndarray:
+    """The bits of some doubles. Spark takes -0.0 for 0.0, and has one null for all that is missing."""
+    return np.where(np.isfinite(values), values + 0.0, np.nan).view(np.int64)
 
 
 def _rounded(values: np.ndarray) -> np.ndarray:
@@ -31,7 +31,7 @@ def _rounded(values: np.ndarray) -> np.ndarray:
 
 
 def hash_scored(label: np.ndarray, features: np.ndarray, predictions: Iterable[np.ndarray]) -> np.ndarray:
-    return hash_numbers([label, *features.T, *map(_rounded, predictions)])
+    return xxhash64(*map(canonical, [label, *features.T, *map(_rounded, predictions)]))
 
 
 def hash_values(values: Any) -> np.ndarray:
@@ -43,7 +43,7 @@ def hash_values(values: Any) -> np.ndarray:
     series = pd.Series(values)
     if series.dtype.kind in "biuf":
         floats = series.to_numpy(float, na_value=np.nan)
-        return hash_numbers([np.where(floats == np.rint(floats), floats, _rounded(floats))])
+        return hash_columns(canonical(np.where(floats == np.rint(floats), floats, _rounded(floats))))
     if series.dtype.kind in "mM":
         return series.to_numpy(f"{series.dtype.kind}8[us]").view(np.int64)
     return pd.util.hash_array(series.astype(str).to_numpy(object)).view(np.int64)
@@ -81,8 +81,9 @@ def sample_share(rows: int) -> float:
     return min(1.0, MAX_HASHES / max(rows, 1))
 
 
-def in_sample(hashes: np.ndarray, share: float) -> np.ndarray:
-    return uniform(hashes, "seen") < share
+def in_sample(hashes: Any, share: float) -> Any:
+    """For an array or a Spark column."""
+    return hashes / 2.0**64 + 0.5 <= share
 
 
 @saved("seen_rows")

@@ -33,13 +33,15 @@ class ZeroSpread:
     unranked_rows: int = 0
 
     @classmethod
-    def fit(cls, error: Any, spread: Any, options: IntervalOptions, rank: Rank) -> "ZeroSpread":
+    def fit(cls, error: Any, spread: Any, rows: int, options: IntervalOptions, rank: Rank) -> "ZeroSpread":
         spreads, levels = rank(spread, spread > 0, ()), options.confidence
         if not spreads.count:
             return cls(0.0, 1.0)
         large, median = _at(spreads, 0.9), _at(spreads, 0.5)
         limit = _NEGLIGIBLE * large
         typical = median if median > limit else large
+        if rows - spreads.count < _MIN_ROWS and spreads.scores[0] > limit:
+            return cls(limit, typical)
         errors = rank(error, spread <= limit, levels)
         if errors.count < _MIN_ROWS:
             return cls(limit, typical)

@@ -1,11 +1,11 @@
 """What calibration reads of a DataFrame, under plain names, and which of its rows a model has met before."""
 
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
@@ -15,7 +15,7 @@ from tripspan.intervals.coordinates import Kind
 from tripspan.intervals.options import IntervalOptions
 from tripspan.intervals.scores import usable
 from tripspan.intervals.seen import SeenRows
-from tripspan.spark.columns import by_position, group_name, named, number, require_batch, time_of, type_of
+from tripspan.spark.columns import group_name, named, number, require_batch, time_of, type_of
 from tripspan.spark.coordinates import coordinates
 
 # Spark refuses to hash these, also inside another type.
@@ -37,12 +37,6 @@ def hash_named(df: DataFrame, names: Sequence[str]) -> Column:
         return F.when(value == F.rint(value), value).otherwise(value.cast("float"))
 
     return F.xxhash64(*map(rounded, names))
-
-
-def _hash_scored(table: np.ndarray, predictions: int) -> np.ndarray:
-    """The columns are the label, the difficulty's coordinates, and then some predictions."""
-    features, edges = np.split(table[:, 1:], [table.shape[1] - 1 - predictions], axis=1)
-    return seen.hash_scored(table[:, 0], features, edges.T)
 
 
 @dataclass(frozen=True)
@@ -84,28 +78,18 @@ class CalibrationRows:
 
     def hashes(self, with_predictions: bool = True) -> Column:
         """As `LabelledRows.hashes`, or without the predictions as its `feature_hashes`."""
-        edges = self.options.edge_cols if with_predictions else ()
-
-        def hashed(values: pd.DataFrame) -> pd.Series:
-            return pd.Series(_hash_scored(values.to_numpy(float), len(edges)))
-
-        names = (self.options.label_col, *self.options.difficulty_cols, *edges)
-        return F.pandas_udf(hashed, "long")(by_position(map(F.col, names)))  # type: ignore[call-overload]
+        edges = [F.col(name).cast("float").cast("double") for name in self.options.edge_cols if with_predictions]
+        values = [*map(F.col, (self.options.label_col, *self.options.difficulty_cols)), *edges]
+        return F.xxhash64(*(F.coalesce(each, F.lit(math.nan)) for each in values))
 
 
-def remember(hashes: DataFrame, rows: int, columns: Sequence[str] = ()) -> SeenRows:
-    """`hashes` has one column, and so many rows."""
-    share = seen.sample_share(rows)
-
-    def sample(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        parts = (values[seen.in_sample(values, share)] for values in (batch[0].to_numpy() for batch in batches))
-        counted = np.unique(np.concatenate([np.zeros(0, np.int64), *parts]), return_counts=True)
-        yield pa.record_batch([[np.column_stack(counted).tobytes()]], names=["counts"])
-
-    blocks = hashes.toDF("hash").mapInArrow(sample, "counts binary").collect()  # type: ignore[arg-type]
-    values, counts = np.frombuffer(b"".join(row.counts for row in blocks), np.int64).reshape(-1, 2).T
-    distinct, place = np.unique(values, return_inverse=True)
-    return SeenRows.from_sample(distinct, np.bincount(place, counts), rows, columns)
+def remember(df: DataFrame, hashes: Column, rows: int, columns: Sequence[str] = ()) -> SeenRows:
+    """`df` has so many rows."""
+    sample = df.select(hashes.alias("hash")).where(seen.in_sample(F.col("hash"), seen.sample_share(rows)))
+    counted = sample.groupBy("hash").count()
+    ((pairs,),) = counted.agg(F.flatten(F.collect_list(F.array("hash", "count")))).collect()
+    values, counts = np.array(pairs, np.int64).reshape(-1, 2).T
+    return SeenRows.from_sample(np.sort(values), counts, rows, columns)
 
 
 def status_of(hashes: Column, known: SeenRows) -> Column:

@@ -72,7 +72,7 @@ def seen_rows(df: DataFrame, options: IntervalOptions) -> SeenRows:
     rows = CalibrationRows.of(df, options, kinds)
     with kept(rows.frame):
         good = rows.frame.where("good")
-        seen = remember(good.select(rows.hashes()), good.count())
+        seen = remember(good, rows.hashes(), good.count())
     return seen if seen.tells_rows_apart else _by_all_columns(df)
 
 
@@ -106,7 +106,7 @@ def update(df: DataFrame, calibration: Calibration) -> tuple[Calibration, drift.
 
 def _by_all_columns(df: DataFrame) -> SeenRows:
     names = hashable(df)
-    return remember(df.select(hash_named(df, names)), df.count(), names)
+    return remember(df, hash_named(df, names), df.count(), names)
 
 
 def _told_apart(calibration: Calibration, df: DataFrame) -> Calibration:
@@ -132,14 +132,14 @@ def _fit(rows: CalibrationRows, neighbours: Any, folder: Location | None, rememb
     if options.difficulty_cols and neighbours is None:
         with kept(with_halves(rows.frame, options)) as marked:
             fitted = rank_in_spark(marked, options, None, folder)
-            references = marked.where("reference").select(rows.hashes(with_predictions=False))
-            fitted = replace(fitted, seen_by_neighbours=remember(references, fitted.reference_rows))
+            references = remember(marked.where("reference"), rows.hashes(with_predictions=False), fitted.reference_rows)
+            fitted = replace(fitted, seen_by_neighbours=references)
     else:
         fitted = rank_in_spark(rows.frame.withColumn("reference", F.lit(False)), options, neighbours, folder)
     if not remembering:
         return fitted
-    good = rows.frame.where("good")
-    return replace(fitted, seen=remember(good.select(rows.hashes()), good.count()))
+    count = fitted.rows + fitted.reference_rows + (fitted.zero_spread.unranked_rows if fitted.zero_spread else 0)
+    return replace(fitted, seen=remember(rows.frame.where("good"), rows.hashes(), count))
 
 
 def _gather(rows: CalibrationRows, neighbours: Any) -> dict[str, np.ndarray] | None:

@@ -17,7 +17,6 @@ from tripspan.intervals.options import IntervalOptions, beyond_limits, require_w
 from tripspan.intervals.ranked import RankedScores
 from tripspan.intervals.ranks import OrderStatistics, grid_ranks
 from tripspan.intervals.scores import Band
-from tripspan.intervals.seen import hash_numbers
 from tripspan.intervals.time_order import is_late
 from tripspan.intervals.zero_spread import ZeroSpread
 from tripspan.spark import ranks
@@ -39,7 +38,7 @@ def with_halves(rows: DataFrame, options: IntervalOptions) -> DataFrame:
     copies = Window.partitionBy("good", *identity).orderBy(*options.input_cols, "group")
 
     def choose(values: pd.DataFrame, copy: pd.Series) -> pd.Series:
-        return pd.Series(halves.is_reference(hash_numbers(values.to_numpy(float).T), copy.to_numpy(), seed))
+        return pd.Series(halves.is_reference(halves.identities(values.to_numpy(float).T), copy.to_numpy(), seed))
 
     chosen = F.pandas_udf(choose, "boolean")(by_position(map(F.col, identity)), "copy")  # type: ignore[call-overload]
     return rows.withColumn("copy", F.row_number().over(copies) - 1).withColumn("reference", chosen & F.col("good"))
@@ -57,8 +56,8 @@ def neighbours_of(rows: DataFrame, options: IntervalOptions, folder: Location | 
     )
 
 
-def _count(rows: DataFrame, options: IntervalOptions) -> tuple[Groups, int, int]:
-    """The groups, the unusable rows and the references."""
+def _count(rows: DataFrame, options: IntervalOptions) -> tuple[Groups, int, int, int]:
+    """The groups, and the numbers of rows to rank, of unusable rows and of references."""
     beyond = F.col("good") & beyond_limits(F.col(options.label_col), options.floor, options.ceiling)
     counts = rows.groupBy("good", "reference", "group").agg(
         F.count("*").alias("count"), F.count_if(beyond).alias("beyond")
@@ -76,17 +75,17 @@ def _count(rows: DataFrame, options: IntervalOptions) -> tuple[Groups, int, int]
     options.require_rows(ranked, bad, references)
     require_within_limits(sum(row.beyond for row in found), ranked + references, options)
     named = {row.large: row.rows for row in found if row.large is not None}
-    return Groups.from_counts(named, ranked, options), bad, references
+    return Groups.from_counts(named, ranked, options), ranked, bad, references
 
 
 def rank_in_spark(rows: DataFrame, options: IntervalOptions, neighbours: Any, folder: Location | None) -> Calibration:
-    (groups, bad_rows, reference_rows), zero = _count(rows, options), None
+    (groups, count, bad_rows, reference_rows), zero = _count(rows, options), None
     if options.spread_col:
         spread, error = (
             F.col(options.spread_col),
             Band.of(options, F.col, COLUMNS).absolute_error(F.col(options.label_col)),
         )
-        zero = ZeroSpread.fit(error, spread, options, partial(ranked_column, rows.where("good")))
+        zero = ZeroSpread.fit(error, spread, count, options, partial(ranked_column, rows.where("good")))
         if zero.unranked_rows:
             rows = rows.where(F.col("good") & (spread > zero.limit))
             groups = _count(rows, replace(options, floor=None, ceiling=None))[0]
