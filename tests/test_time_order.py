@@ -49,6 +49,11 @@ def test_a_time_column_or_an_index_of_times_orders_shuffled_rows():
     assert with_index == by_order
 
 
+def test_an_index_of_one_date_orders_nothing():
+    rows = drifting(400).sample(frac=1, random_state=0).set_axis(pd.DatetimeIndex(["2024-01-01"] * 400))
+    assert ConformalRegressor(LinearRegression()).fit(rows[FEATURES], rows.label).calibration_.rows == 100
+
+
 def test_a_pipeline_that_reads_the_time_column_gets_it():
     rows = drifting(500)
     hour = FunctionTransformer(lambda frame: frame.apply(lambda times: times.dt.hour))

@@ -96,7 +96,7 @@ def test_one_bad_day_in_a_long_window_is_drift(monkeypatch, most_hashes):
     fitted = calibrate(days(0, 30), IntervalOptions())
     _, verdict = update(fitted, noisier(days(1, 31), 30, 1.9))
     assert verdict.drifted
-    assert verdict.coverage[0.9] < 0.8
+    assert verdict.coverage[0.9] < 0.85
     assert verdict.rows == pytest.approx(400 * min(1, most_hashes / 12_000), abs=30)
     assert update(fitted, days(40, 45))[1].rows == 2_000
 

@@ -107,10 +107,11 @@ class FeatureTable:
         return {name: self._column(X, at) for name, at in zip(self.difficulty_names, self.difficulty, strict=True)}
 
     def times(self, X: Any) -> Any:
-        """The time column, else an index of times, else None."""
+        """The time column, else an index of times that differ, else None."""
         if self.time is not None:
             return self._column(X, self.time)
         if not isinstance(X, pd.DataFrame | pd.Series):
             return None
         levels = map(X.index.get_level_values, range(X.index.nlevels))
-        return next((level for level in levels if isinstance(level, pd.DatetimeIndex | pd.PeriodIndex)), None)
+        timed = (level for level in levels if isinstance(level, pd.DatetimeIndex | pd.PeriodIndex))
+        return next((level for level in timed if level.min() < level.max()), None)

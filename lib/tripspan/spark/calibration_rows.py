@@ -1,6 +1,7 @@
 """What calibration reads of a DataFrame, under plain names, and which of its rows a model has met before."""
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -26,7 +27,8 @@ def hashable(df: DataFrame) -> list[str]:
     names = [
         field.name for field in df.schema if not any(word in field.dataType.simpleString() for word in _UNHASHABLE)
     ]
-    return [name for name in seen.identifying(names) if df.columns.count(name) == 1]
+    counts = Counter(name.lower() for name in df.columns)
+    return [name for name in seen.identifying(names) if counts[name.lower()] == 1]
 
 
 def hash_named(df: DataFrame, names: Sequence[str]) -> Column:

@@ -46,7 +46,7 @@ def parse_times(column: pa.ChunkedArray, order: str | None) -> np.ndarray:
 
 
 def as_shown_in(instants: pa.ChunkedArray, zone: str) -> pa.ChunkedArray:
-    return pa.chunked_array([pa.array(instants.to_pandas().dt.tz_convert(zone).dt.tz_localize(None))])
+    return pc.local_timestamp(instants.cast(pa.timestamp(instants.type.unit, zone)))
 
 
 def _as_iso(column: pa.ChunkedArray) -> pa.ChunkedArray | None:
