@@ -6,7 +6,7 @@ from scipy.signal import lfilter
 
 CASES = {
     "plain": {},
-    "two-tailed, limited": {"two_tailed": True, "floor": 0, "ceiling": 32, "percentiles": [5, 50, 95]},
+    "two-tailed, limited": {"two_tailed": True, "floor": 0, "ceiling": 25, "percentiles": [5, 50, 95]},
     "spread, groups": {"spread_col": "spread", "group_col": "city"},
     "neighbours, groups": {"difficulty_cols": ["a", "b"], "group_col": "city", "min_group_rows": 20},
     "quantiles": {"quantile_cols": ["q_low", "q_high"]},

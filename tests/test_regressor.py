@@ -81,7 +81,7 @@ def test_an_update_reports_drift_and_replaces_the_calibration():
 @pytest.mark.parametrize("two_tailed", [False, True])
 def test_cv_plus_with_one_model_for_all_folds_is_split_conformal(two_tailed):
     model = DummyRegressor(strategy="constant", constant=9).fit(X, OLD.label)
-    options = {"confidence": [0.6, 0.9], "two_tailed": two_tailed, "floor": 0}
+    options = {"confidence": [0.6, 0.9], "two_tailed": two_tailed, "floor": 4.5}
     cross = ConformalRegressor(model, cv=3, **options).fit(X, OLD.label, groups=OLD.city, spread=OLD.spread)
     split = ConformalRegressor(model, **options).conformalize(X, OLD.label, groups=OLD.city, spread=OLD.spread)
     per_row = {"groups": NEW.city[:300], "spread": NEW.spread[:300].where(NEW.a > 0.1)}

@@ -156,10 +156,24 @@ def test_rows_with_no_spread_that_are_exact_leave_the_others_their_coverage():
     assert fitted.bounds(new)["upper_90"][new.spread == 0].max() < 1e-4
 
 
-def test_a_limit_that_labels_pass_is_refused_and_a_stray_label_is_not():
+def test_a_limit_that_many_labels_pass_is_refused():
     rows = draw(2_000)
     with pytest.raises(InputError, match=r"of the 2,000 calibration labels lie under floor=8"):
         calibrate(rows, IntervalOptions(floor=8))
     with pytest.raises(InputError, match="over ceiling=12"):
         VarianceRule.fit(rows, VarianceOptions(ceiling=12))
-    assert calibrate(rows, IntervalOptions(floor=rows.label.nsmallest(3).max())).rows == 2_000
+
+
+@pytest.mark.parametrize("rule", ["plain", "two-tailed", "quantiles", "quantiles, two-tailed"])
+def test_a_few_labels_beyond_the_limits_are_made_up_for(rule):
+    old, new = (draw(30_000, seed).assign(high=lambda rows: rows.prediction + 1) for seed in (0, 1))
+    floor, ceiling = old.label.quantile([0.04, 0.995])
+    fitted = calibrate(old, IntervalOptions(floor=floor, ceiling=ceiling, **RULES[rule]))
+    assert held(fitted, new).mean() == pytest.approx(0.9, abs=0.006)
+
+
+def test_a_group_with_labels_under_the_floor_keeps_finite_bounds():
+    rows = {"g": [0] * 90 + [1] * 10, "label": [2] * 98 + [-1] * 2, "prediction": np.ones(100)}
+    fitted = calibrate(rows, IntervalOptions(group_col="g", floor=0, crps=True))
+    assert fitted.bounds(rows)["upper_90"] == pytest.approx(np.full(100, 2))
+    assert np.isfinite(fitted.crps(rows)).all()

@@ -67,7 +67,7 @@ def test_spark_gives_the_outputs_of_arrays(data, case):
         {"group_col": "city", "min_group_rows": 500, "weight_col": "w", "two_tailed": True, "percentiles": [30]},
         {"group_col": "city", "difficulty_cols": ["a", "b"], "quantile_cols": ["q_low", "q_high"]},
         {"difficulty_cols": ["a", "city"], "time_col": "b"},
-        {"spread_col": "often_zero", "floor": 0},
+        {"spread_col": "often_zero", "floor": 4.5, "two_tailed": True},
         {"spread_col": "often_zero", "label_col": "often_exact", "group_col": "city"},
     ],
     ids=["pooled and weighted", "neighbours of repeated rows", "earlier neighbours, by text", "zero spreads", "exact"],

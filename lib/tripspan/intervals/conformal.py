@@ -39,7 +39,7 @@ def rank(rows: LabelledRows, neighbours: Any = None) -> Calibration:
 
     def ranked(index: Any) -> RankedScores:
         own, levels = None if weight is None else weight[index], options.ranked_levels
-        return RankedScores({kind: OrderStatistics.from_scores(scores[kind][index], levels, own) for kind in scores})
+        return RankedScores.of({kind: OrderStatistics.from_scores(scores[kind][index], levels, own) for kind in scores})
 
     groups, members = rows.by_group()
     return Calibration(

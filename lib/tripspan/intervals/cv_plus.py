@@ -12,7 +12,7 @@ from tripspan.intervals.groups import Groups, members, pool_for
 from tripspan.intervals.labelled_rows import LabelledRows
 from tripspan.intervals.levels import bound_names, conformal_rank, rows_needed
 from tripspan.intervals.options import IntervalOptions
-from tripspan.intervals.scores import ARRAYS, Band, outward, usable
+from tripspan.intervals.scores import ARRAYS, Band, held_finite, outward, usable
 from tripspan.intervals.zero_spread import ZeroSpread
 
 # Each new row is compared with every training row. This many pairs are held at a time.
@@ -21,7 +21,7 @@ BLOCK_PAIRS = 2**19
 
 @dataclass(frozen=True, eq=False)
 class CrossScores:
-    """For each group, the fold of each training row and its signed score under the model that left that fold out."""
+    """For each group, the fold of each training row and its score under the model that left that fold out."""
 
     options: IntervalOptions
     groups: Groups
@@ -38,8 +38,10 @@ class CrossScores:
         rows.require_within_limits()
         rows, zero = rows.with_zero_spread()
         groups, indices = rows.by_group()
-        values = folds[rows.places], rows.band(zero).signed_score(rows.label)
-        own_folds, own_scores = (tuple(each[own] for own in indices) for each in values)
+        band, folds = rows.band(zero), folds[rows.places]
+        scores = band.missed(rows.label, band.signed_score(rows.label))
+        scores = scores if options.two_tailed else np.abs(scores)
+        own_folds, own_scores = tuple(folds[own] for own in indices), tuple(held_finite(scores[own]) for own in indices)
         return cls(options, groups, own_folds, own_scores, rows.bad_rows, zero)
 
     @property
@@ -78,7 +80,7 @@ class CrossScores:
     def _among(self, groups: list[int], predictions: np.ndarray, scale: np.ndarray, levels: tuple[float, ...]) -> Any:
         folds, scores = (np.concatenate([each[group] for group in groups]) for each in (self.folds, self.scores))
         two_tailed, size = self.options.two_tailed, max(1, BLOCK_PAIRS // len(scores))
-        low, high = (scores, scores) if two_tailed else (-np.abs(scores), np.abs(scores))
+        low, high = (scores, scores) if two_tailed else (-scores, scores)
         ranks = [min(conformal_rank(len(scores), level, two_tailed), len(scores)) for level in levels]
         found = np.empty((len(levels), 2, len(predictions)))
         for block in (slice(start, start + size) for start in range(0, len(predictions), size)):

@@ -18,8 +18,8 @@ MAX_THRESHOLDS = 100
 MIN_GROUP_ROWS = 9
 # For "other", which also answers for unseen groups; and for weighted groups, which a single new row can outweigh.
 MIN_STEADY_ROWS = 50
-# The share of the promised miss rate that may go to labels beyond the floor or the ceiling.
-_LIMIT_TOLERANCE = 0.1
+# The share of the promised miss rate that may go to labels beyond the floor or the ceiling: one tail's worth.
+_LIMIT_TOLERANCE = 0.5
 
 
 def as_tuple(values: Any) -> tuple[Any, ...]:
@@ -43,7 +43,7 @@ def beyond_limits(label: Any, floor: float | None, ceiling: float | None) -> Any
 
 
 def require_within_limits(beyond: int, rows: int, options: Any) -> None:
-    """No interval can hold such a label, so each is a miss that calibration does not see."""
+    """No interval can hold such a label, and wider ones make up for only a few."""
     if beyond > _LIMIT_TOLERANCE * (1 - options.confidence[-1]) * rows:
         limits = [("under floor", options.floor), ("over ceiling", options.ceiling)]
         where = " or ".join(f"{side}={limit:g}" for side, limit in limits if limit is not None)

@@ -1,7 +1,7 @@
 """The ranked scores of each group, and the scores at which its bounds and percentiles lie."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from tripspan.intervals import weighted
 from tripspan.intervals.groups import pool_for
 from tripspan.intervals.levels import rows_needed, tail_level
 from tripspan.intervals.ranks import OrderStatistics
-from tripspan.intervals.scores import outward
+from tripspan.intervals.scores import held_finite, outward
 from tripspan.saving import saved
 
 
@@ -21,6 +21,10 @@ class RankedScores:
 
     statistics: dict[str, OrderStatistics]
 
+    @classmethod
+    def of(cls, statistics: dict[str, OrderStatistics]) -> "RankedScores":
+        return cls({kind: replace(each, scores=held_finite(each.scores)) for kind, each in statistics.items()})
+
     @property
     def count(self) -> int:
         return next(iter(self.statistics.values())).count
@@ -28,6 +32,11 @@ class RankedScores:
     @property
     def signed(self) -> OrderStatistics:
         return self.statistics["low"]
+
+    @property
+    def _tails(self) -> tuple[OrderStatistics, OrderStatistics]:
+        low = self.statistics.get("tails", self.signed)
+        return low, self.statistics.get("high", low)
 
     def bounds(self, level: float, weight: np.ndarray | None = None) -> tuple[Any, Any]:
         """The low and the high score."""
@@ -39,13 +48,14 @@ class RankedScores:
         """The widest bounds that these scores can give."""
         if outside := self.statistics.get("outside"):
             return outward(-outside.scores[-1], -1), outward(outside.scores[-1], 1)
-        return outward(self.signed.scores[0], -1), outward(self.statistics.get("high", self.signed).scores[-1], 1)
+        low, high = self._tails
+        return outward(low.scores[0], -1), outward(high.scores[-1], 1)
 
     def _exact_bounds(self, level: float, weight: np.ndarray | None) -> tuple[Any, Any]:
         if outside := self.statistics.get("outside"):
             score = outside.upper(level) if weight is None else weighted.upper(outside, level, weight)
             return -score, score
-        low, high = self.signed, self.statistics.get("high", self.signed)
+        low, high = self._tails
         if weight is None:
             return low.tails(level)[0], high.tails(level)[1]
         share = float(tail_level(level, two_tailed=True))

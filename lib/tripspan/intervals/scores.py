@@ -42,6 +42,12 @@ def outward(score: Any, side: int) -> Any:
     return score * (1 + side * np.sign(score) * _ROUNDING)
 
 
+def held_finite(scores: np.ndarray) -> np.ndarray:
+    """Where a group has too many labels beyond a limit, its widest finite score is the most that can be done."""
+    rest = scores[np.isfinite(scores)]
+    return np.clip(scores, *((rest.min(), rest.max()) if len(rest) else (0.0, 0.0)))
+
+
 def finite(*columns: Any) -> Any:
     """NaN fails too: Spark sorts it above infinity, and NumPy compares it with nothing."""
     return reduce(operator.and_, ((values > -math.inf) & (values < math.inf) for values in columns))
@@ -87,13 +93,25 @@ class Band(NamedTuple):
         return self.arithmetic.greatest(error, -error)
 
     def scores(self, label: Any) -> dict[str, Any]:
-        """`low` and `high` are signed errors from the two edges; `outside` is the distance beyond the nearer one."""
-        low, high = self.signed_score(label), (label - self.high) / self.scale
-        outside = {} if self.options.two_tailed else {"outside": self.arithmetic.greatest(-low, high)}
-        if self.options.quantile_cols:
-            return outside or {"low": low, "high": high}
-        # With a point prediction the edges are one, and its signed errors are the predictive distribution.
-        return {**outside, "low": low}
+        """`low` and `high` are signed errors from the two edges; `outside` is the distance beyond the nearer one.
+
+        With a point prediction the edges are one, and `low` is the predictive distribution. Where that must not hold
+        the infinite scores of `missed`, they are in `tails`.
+        """
+        options, signed = self.options, self.signed_score(label)
+        low, high = self.missed(label, signed), self.missed(label, (label - self.high) / self.scale)
+        distribution = {} if options.quantile_cols else {"low": signed}
+        if not options.two_tailed:
+            return {"outside": self.arithmetic.greatest(-low, high), **distribution}
+        if options.quantile_cols:
+            return {"low": low, "high": high}
+        return distribution if low is signed else {"tails": low, **distribution}
+
+    def missed(self, label: Any, score: Any) -> Any:
+        """No interval holds a label beyond the floor or the ceiling, so its score is infinite."""
+        floor, ceiling, where = self.options.floor, self.options.ceiling, self.arithmetic.where
+        score = score if floor is None else where(label < floor, -math.inf, score)
+        return score if ceiling is None else where(label > ceiling, math.inf, score)
 
     def at(self, score: Any) -> Any:
         """The label that has this signed score."""

@@ -58,14 +58,14 @@ def hash_rows(table: Any) -> np.ndarray:
     if not isinstance(table, pd.DataFrame):
         cells = np.asarray(table) if hasattr(table, "__array__") else np.array(table, object)
         table = pd.DataFrame(cells.reshape(len(cells), -1)).infer_objects()
-    order, numeric = np.arange(table.shape[1]), np.array([kind.kind in "biuf" for kind in table.dtypes], bool)
+    numeric = np.array([kind.kind in "biuf" for kind in table.dtypes], bool)
     factors = hash_columns(np.arange(numeric.sum())).view(np.uint64) | np.uint64(1)
-    sums, step = np.empty(len(table), np.uint64), max(1, _BLOCK_CELLS // len(order))
+    sums, step = np.empty(len(table), np.uint64), max(1, _BLOCK_CELLS // len(numeric))
     for start in range(0, len(table), step):
-        bits = table.iloc[start : start + step].iloc[:, order[numeric]].to_numpy(float, na_value=np.nan).view(np.uint64)
+        bits = canonical(table.iloc[start : start + step].iloc[:, numeric].to_numpy(float, na_value=np.nan))
         # A round number's low bits are all zero, and a product would keep them so.
-        sums[start : start + step] = (bits ^ bits >> np.uint64(32)) @ factors
-    return hash_columns(sums.view(np.int64), *(hash_values(table.iloc[:, place]) for place in order[~numeric]))
+        sums[start : start + step] = (bits ^ bits >> 32).view(np.uint64) @ factors
+    return hash_columns(sums.view(np.int64), *(hash_values(values) for _, values in table.iloc[:, ~numeric].items()))
 
 
 def identifying(names: Iterable[Any]) -> list[str]:

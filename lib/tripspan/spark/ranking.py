@@ -108,5 +108,5 @@ def rank_in_spark(rows: DataFrame, options: IntervalOptions, neighbours: Any, fo
         found = ranks.select_ranks(
             scored, list(scores), partial(grid_ranks, levels=options.ranked_levels), bool(weight)
         )
-    by_group = tuple(RankedScores({kind: found[each][kind] for kind in scores}) for each in range(groups.other + 1))
+    by_group = tuple(RankedScores.of({kind: found[each][kind] for kind in scores}) for each in range(groups.other + 1))
     return Calibration(options, groups, by_group, neighbours, bad_rows, reference_rows, zero_spread=zero)
