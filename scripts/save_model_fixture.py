@@ -34,7 +34,9 @@ def main(target: Path) -> None:
         shutil.copytree(Path(scratch) / "model", target / "model")
     trips = records.drop(columns=["tpep_dropoff_datetime", "passenger_count", "fare_amount"]).iloc[[100, 700]]
     answers = (model.predict(trips, method=method).assign(method=method) for method in model.methods)
-    pd.concat(answers).drop(columns="reason").to_csv(target / "answers.csv", index=False, float_format="%.2f")
+    pd.concat(answers).drop(columns=["reason", "known"]).to_csv(
+        target / "answers.csv", index=False, float_format="%.2f"
+    )
 
 
 if __name__ == "__main__":

@@ -136,6 +136,18 @@ def test_a_failed_save_leaves_the_old_model_as_it_was(model, tmp_path, monkeypat
     assert ConformalIntervalsModel.load(tmp_path / "model").calibration.options == model.calibration.options
 
 
+def test_a_save_that_fails_after_its_last_copy_leaves_the_new_model(model, tmp_path, monkeypatch):
+    def copy_and_fail(source, target):
+        target.write(source.read())
+        raise OSError("the connection was lost")
+
+    model.save(tmp_path)
+    monkeypatch.setattr(Location, "move", copy_and_fail)
+    with pytest.raises(StorageError, match="connection was lost"):
+        ConformalIntervalsModel(calibrate(ROWS, IntervalOptions())).save(tmp_path, overwrite=True)
+    assert ConformalIntervalsModel.load(tmp_path).calibration.options == IntervalOptions()
+
+
 def test_a_pipeline_of_format_1_gives_the_bounds_that_it_gave_when_saved(spark, tmp_path):
     folder = shutil.copytree(FORMAT_1, tmp_path / "saved")
     saved = pd.read_csv(folder / "answers.csv")

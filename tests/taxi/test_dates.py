@@ -118,3 +118,5 @@ def test_a_two_digit_year_that_comes_first_is_not_taken_for_the_day():
     with pytest.raises(InputError, match="begin with a two-digit year"):
         order_of([["24-05-13 10:00", "24-05-14 10:00"]])
     assert order_of([["31-12-23 10:00", "01-01-24 10:00"]]) == "day-first"
+    assert order_of([["1/15/24 10:00", "1/1/09 10:00"]]) == "month-first"
+    assert order_of([["15/01/24 10:00"] * 500 + ["15/01/09 10:00"]]) == "day-first"

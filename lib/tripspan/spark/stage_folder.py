@@ -38,6 +38,7 @@ def save_stage(
     metadata = {"class": f"tripspan.spark.{name}", "uid": uid, "tripspan_format": FORMAT, "contents": contents.name}
     try:
         _check_vacant(folder, overwrite)
+        existed = folder.exists()
         try:
             contents.make_folder()
             if isinstance(neighbours, PartitionedNeighbours):
@@ -50,7 +51,9 @@ def save_stage(
             (contents / "metadata").move(folder / _METADATA)
         except Exception:
             with suppress(OSError):
-                (contents if (folder / _METADATA).exists() else folder).delete()
+                # On an object store a move is a copy, which may have arrived all the same.
+                if not (folder / _METADATA).exists() or contents.name.encode() not in (folder / _METADATA).read():
+                    (contents if existed else folder).delete()
             raise
     except OSError as error:
         raise StorageError(f"Cannot save to {folder}: {error}") from error
@@ -69,7 +72,7 @@ def _check_vacant(folder: Location, overwrite: bool) -> None:
     own = set(filter(_CONTENTS.fullmatch, names))
     if not own - {_NEIGHBOURS} or names - own - {"metadata"}:
         raise StorageError(f"{folder} holds something that tripspan did not write. Save to a new folder.")
-    if not overwrite and (folder / _METADATA).exists():
+    if not overwrite and (_STATE in names or (folder / _METADATA).exists()):
         raise StorageError(f"{folder} already holds a saved model. Pass overwrite=True to replace it.")
 
 

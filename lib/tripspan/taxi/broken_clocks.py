@@ -16,7 +16,7 @@ _SLACK_S = 60
 _PLAIN_TRIPS, _PLAIN_SHARE = 10, 0.2
 # A day next to a broken week goes with it on less evidence.
 _WEEK_DAYS, _DAY_SHARE = 7, 0.1
-# A key is a source, and then a day or an hour since 1970. This many hours are a whole number of days.
+# A key is a source, and then a day or an hour since 1970. Each source has room for so many days.
 _KEY_DAYS = 2**20
 
 

@@ -149,8 +149,9 @@ def _proofs(ends: list[_Parts]) -> tuple[np.ndarray, np.ndarray]:
 
 def _refuse_short_year_first(parts: _Parts, text: pa.Array, source: str) -> None:
     """In 24-05-13, 24-05-14 and so on, the last number moves as only a day does."""
-    rows = parts.open_order & (parts.length("c") == 2)
-    if len(np.unique(parts.c[rows])) > len(np.unique(parts.a[rows])):
+    rows = parts.open_order & (parts.length("c") == 2) & (parts.a > 12)
+    firsts, lasts = ((np.bincount(each[rows]) > _ODD_SHARE * len(rows)).sum() for each in (parts.a, parts.c))
+    if lasts > firsts:
         raise InputError(
             f"{source} has dates such as {text[rows.argmax()].as_py()!r} that seem to begin with a two-digit year. "
             "Write years in full, such as 2024-01-31 08:00:00."

@@ -3,8 +3,9 @@
 import numpy as np
 
 from tripspan.errors import InputError
-from tripspan.taxi import geometry, zones
+from tripspan.taxi import geometry
 from tripspan.taxi.layouts import KM_PER_MILE
+from tripspan.taxi.traffic import zone_pairs
 from tripspan.taxi.trips import Trips, select
 
 _UNITS = {"kilometres": 1.0, "miles": KM_PER_MILE, "metres": 0.001, "feet": 0.0003048}
@@ -35,7 +36,7 @@ def check_unit(
     if len(rows) < _TELLING_ROUTES:
         return
     trips = select(trips, rows[:: len(rows) // _SAMPLE_TRIPS + 1])
-    straight, pair = straight_km(trips), zones.pairs(trips["pickup_zone"], trips["dropoff_zone"])
+    straight, pair = straight_km(trips), zone_pairs(trips)
     telling = np.flatnonzero((straight > _TELLING_KM) & (trips["distance_km"] > 0))
     # A route has one vote, however often it is asked about.
     routes = telling[np.unique(pair[telling], return_index=True)[1]]

@@ -57,7 +57,7 @@ def _every_key() -> np.ndarray:
 
 
 def zone_pairs(trips: Trips) -> np.ndarray:
-    return zones.pairs(trips["pickup_zone"], trips["dropoff_zone"])
+    return trips["pickup_zone"].astype(np.int32) * (zones.ZONE_COUNT + 1) + trips["dropoff_zone"]
 
 
 def buckets(times: np.ndarray) -> np.ndarray:

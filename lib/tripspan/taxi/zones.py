@@ -34,10 +34,6 @@ def is_known(zones: np.ndarray) -> np.ndarray:
     return (zones >= 1) & (zones <= ZONE_COUNT)
 
 
-def pairs(pickup: np.ndarray, dropoff: np.ndarray) -> np.ndarray:
-    return pickup.astype(np.int32) * (ZONE_COUNT + 1) + dropoff
-
-
 def is_airport(zones: np.ndarray) -> np.ndarray:
     return _IS_AIRPORT[zones]
 
