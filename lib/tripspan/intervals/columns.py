@@ -25,6 +25,11 @@ def column(columns: Columns, name: str) -> Any:
     return columns[name]
 
 
+def row_count(values: Any) -> int:
+    """A sparse matrix has no `len`."""
+    return values.shape[0] if hasattr(values, "shape") else len(values)
+
+
 def numbers(columns: Columns, name: str) -> np.ndarray:
     """A column as floats, with NaN for what is missing."""
     values = column(columns, name)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tripspan.errors import InputError
-from tripspan.intervals.columns import Columns, column, numbers, times
+from tripspan.intervals.columns import Columns, column, numbers, row_count, times
 from tripspan.intervals.coordinates import Kind, coordinates, kinds_of
 from tripspan.intervals.groups import Groups
 from tripspan.intervals.options import IntervalOptions, beyond_limits, require_within_limits
@@ -38,8 +38,8 @@ class LabelledRows:
             values[options.time_col] = times(columns, options.time_col)
         groups = column(columns, options.group_col) if options.group_col else None
         groups = groups if groups is None or hasattr(groups, "dtype") else np.array(groups, object)
-        named = {name: column(columns, name) for name in (*values, *options.difficulty_cols, options.group_col) if name}
-        lengths = {name: each.shape[0] if hasattr(each, "shape") else len(each) for name, each in named.items()}
+        read = filter(None, (*values, *options.difficulty_cols, options.group_col))
+        lengths = {name: row_count(column(columns, name)) for name in read}
         if len(set(lengths.values())) > 1:
             raise InputError(f"The columns differ in length: {lengths}.")
         good, names = usable(options, values.__getitem__, labelled=True), options.difficulty_cols

@@ -108,6 +108,10 @@ class OrderStatistics:
         down = np.searchsorted(self.ranks, position, side="right")
         return np.where(np.isnan(shares), np.nan, self.padded[np.where(shares < 0.5, down, up)])
 
+    def finite_quantile(self, probabilities: ArrayLike) -> np.ndarray:
+        """As `quantile`, with the extreme score where the rows are too few for more."""
+        return np.clip(self.quantile(probabilities), self.scores[0], self.scores[-1])
+
     @property
     def running_weights(self) -> np.ndarray:
         """The weight before each kept score, and up to it. Unweighted rows weigh 1."""

@@ -23,7 +23,7 @@ def is_late(time: Any, times: OrderStatistics, share: float) -> Any:
     """About the last `share` of the rows, for an array or a Spark column. Equal times stay together."""
     if not times.count or times.scores[0] == times.scores[-1]:
         raise InputError("time_col has no two different times, so no rows come later than others. Leave it out.")
-    return (time >= min(float(times.quantile(1 - share)), float(times.scores[-1]))) & (time > float(times.scores[0]))
+    return (time >= float(times.finite_quantile(1 - share))) & (time > float(times.scores[0]))
 
 
 def correlate(values: np.ndarray, positions: np.ndarray) -> bool:

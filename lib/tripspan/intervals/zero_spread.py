@@ -55,4 +55,4 @@ class ZeroSpread:
 
 
 def _at(ranked: OrderStatistics, level: float) -> float:
-    return float(np.clip(ranked.quantile(level), ranked.scores[0], ranked.scores[-1]))
+    return float(ranked.finite_quantile(level))

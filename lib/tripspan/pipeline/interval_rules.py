@@ -87,15 +87,10 @@ class QuantileRule:
                 require_rows(ranked.count, question.levels, two_tailed=True, what="calibration trips")
                 own = probabilities if probabilities.shape[1] == 1 else probabilities[:, rows]
                 # Tracking may ask for more than was ranked; the extreme score is the best answer there is.
-                scores[:, rows] = np.clip(ranked.quantile(own), ranked.scores[0], ranked.scores[-1])
+                scores[:, rows] = ranked.finite_quantile(own)
             names = [prefix + name for name in question.bound_names]
-            return dict(
-                zip(
-                    names,
-                    self._seconds(median + widening * (value_at(quantiles, scores) - median) + outward),
-                    strict=True,
-                )
-            )
+            log_s = median + widening * (value_at(quantiles, scores) - median) + outward
+            return dict(zip(names, self._seconds(log_s), strict=True))
 
         answer = {"prediction": self._seconds(median)}
         answer |= bounds(tracked.to_look_up(promised) if tracked else promised[:, None], question.widening)

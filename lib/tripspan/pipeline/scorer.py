@@ -61,10 +61,11 @@ class Context:
         uses_distance = not self.featurizer.gaps & NO_DISTANCE
         return Domain(self.services, self.weekdays, self.hours, self.boroughs, self.longest_km, uses_distance)
 
-    def age_s(self, trips: Trips) -> np.ndarray:
-        """How long after the calibration each trip is, or how long before the training; negative in between."""
+    def allowance(self, trips: Trips, in_a_year: float) -> np.ndarray:
+        """For drift, by how long after the calibration each trip is, or how long before the training."""
         picked_up = week.seconds(trips["pickup_time"])
-        return np.maximum(picked_up - self.calibrated_until, self.seen_from - picked_up)
+        age_s = np.maximum(picked_up - self.calibrated_until, self.seen_from - picked_up)
+        return drift_allowance(age_s, in_a_year * self.allows_for_drift)
 
     @cached_property
     def rules(self) -> Rules:
@@ -127,13 +128,12 @@ class Scorer:
     def answer(self, features: Trips, question: Question, cohorts: Cohorts = ()) -> Trips:
         """`features` hold only what the featurizer finds usable."""
         tracked = self._tracked(features, cohorts) if cohorts and self.tracks else None
-        question = replace(question, tracked=tracked, widening=self.widening(features, tracked))
+        question = replace(question, tracked=tracked, widening=self._widening(features, tracked))
         return self.rule.answer(self.model, features, question)
 
-    def widening(self, features: Trips, tracked: Tracked | None = None) -> np.ndarray:
+    def _widening(self, features: Trips, tracked: Tracked | None) -> np.ndarray:
         """The factor by which each trip's interval grows with the model's age, unless outcomes show the drift."""
-        in_a_year = self.parts[2].value.DRIFT_IN_A_YEAR * self.context.allows_for_drift
-        allowance = drift_allowance(self.context.age_s(features), in_a_year)
+        allowance = self.context.allowance(features, self.parts[2].value.DRIFT_IN_A_YEAR)
         if tracked is None:
             return 1 + allowance
         # Tracked trips had live traffic, which shows a part of any drift. They do not speak for a trip without it.

@@ -14,6 +14,7 @@ from tripspan.pipeline.scorer import Cohorts, Outcomes, Scorer, cohorts_of
 from tripspan.pipeline.workspace import Workspace, parquet_files
 from tripspan.storage import Location
 from tripspan.taxi.slices import named, read_trips, write_table
+from tripspan.taxi.trips import Trips
 
 KEPT = ["trip_id", "pickup_time", "pickup_zone", "dropoff_zone", "duration_s"]
 
@@ -35,6 +36,11 @@ def _score_file(
     write_table(pa.table(columns), out / f"{method}-{file.name}")
 
 
+def _widening(context: Part, trips: Trips) -> np.ndarray:
+    """Without the scorer, whose neighbours each worker would have to load."""
+    return 1 + context.value.allowance(trips, KnnRule.DRIFT_IN_A_YEAR)
+
+
 def _score_by_neighbours(
     work: Workspace, scorer: Scorer, method: str, question: Question, featurizer: Part, files: list[Location]
 ) -> None:
@@ -47,7 +53,16 @@ def _score_by_neighbours(
     rule, inputs, bounded = scorer.rule, work.folder.scratch(), work.folder.scratch() / "bounds"
     assert isinstance(rule, KnnRule)
     work.each(
-        partial(write_knn_inputs, featurizer, scorer.parts[1], "test", KEPT, inputs, widening=scorer.widening), files
+        partial(
+            write_knn_inputs,
+            featurizer,
+            scorer.parts[1],
+            "test",
+            KEPT,
+            inputs,
+            widening=partial(_widening, scorer.parts[0]),
+        ),
+        files,
     )
     frozen = [
         F.lit(None).cast("double").alias(f"frozen_{name}") for name in question.bound_names if question.frozen_too

@@ -34,7 +34,7 @@ def wall_clock(field: "StructField", rules: Rules) -> "Column":
 
 
 def trip_columns(frame: "DataFrame", rules: Rules, finished: bool, source: str) -> list["Column"]:
-    used = sorted(set(layout_of(tuple(frame.columns), finished, source).columns.values()))
+    used = sorted(layout_of(tuple(frame.columns), finished, source).columns.values())
     return [wall_clock(frame.schema[at], rules) for at in used]
 
 

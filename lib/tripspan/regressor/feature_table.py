@@ -10,11 +10,8 @@ from scipy import sparse
 from sklearn.utils import _safe_indexing
 
 from tripspan.errors import InputError
+from tripspan.intervals.columns import row_count
 from tripspan.intervals.options import as_tuple
-
-
-def row_count(X: Any) -> int:
-    return X.shape[0] if hasattr(X, "shape") else len(X)
 
 
 def take(values: Any, rows: np.ndarray) -> Any:

@@ -10,6 +10,7 @@ from pyspark.sql import functions as F
 from tripspan.errors import SettingsError
 from tripspan.intervals import conformal, drift
 from tripspan.intervals.calibration import Calibration
+from tripspan.intervals.coordinates import Kind
 from tripspan.intervals.labelled_rows import LabelledRows
 from tripspan.intervals.neighbours import PartitionedNeighbours
 from tripspan.intervals.options import IntervalOptions
@@ -54,8 +55,8 @@ def calibrate(
         with kept(known.frame):
             neighbours = neighbours_of(known.frame.where("good"), known.options, folder)
     with kept(rows.frame):
-        fitted = replace(_fit(rows, neighbours, folder, references is None), options=options, kinds=kinds)
-    return _released(_told_apart(fitted, df))
+        fitted = _fit(rows, neighbours, folder, remembering=references is None)
+    return _finished(fitted, df, options, kinds)
 
 
 def rerank(df: DataFrame, calibration: Calibration) -> Calibration:
@@ -63,17 +64,16 @@ def rerank(df: DataFrame, calibration: Calibration) -> Calibration:
     rows = CalibrationRows.of(df, calibration.options, calibration.kinds)
     with kept(rows.frame):
         renewed = _fit(rows, calibration.neighbours, None, remembering=False)
-    return replace(renewed, options=calibration.options, kinds=calibration.kinds)
+    return _finished(renewed, df, calibration.options, calibration.kinds)
 
 
-def seen_rows(df: DataFrame, options: IntervalOptions) -> SeenRows:
-    """The labelled rows of `df`, as a calibration on them would remember them."""
-    kinds = kinds_of(df, options.difficulty_cols)
-    rows = CalibrationRows.of(df, options, kinds)
+def seen_rows(df: DataFrame, calibration: Calibration) -> SeenRows:
+    """The labelled rows of `df`, as this calibration would remember them."""
+    rows = CalibrationRows.of(df, calibration.options, calibration.kinds)
     with kept(rows.frame):
         good = rows.frame.where("good")
         seen = remember(good, rows.hashes(), good.count())
-    return seen if seen.tells_rows_apart else _by_all_columns(df)
+    return _told_apart(seen, df)
 
 
 def update(df: DataFrame, calibration: Calibration) -> tuple[Calibration, drift.Drift]:
@@ -100,26 +100,22 @@ def update(df: DataFrame, calibration: Calibration) -> tuple[Calibration, drift.
         label, prediction = F.col(rows.options.label_col), F.col(rows.options.prediction_col)
         hits = list(drift.hits(label, prediction, bounded, options.confidence))
         sums = sums_by_status(bounded, status("seen"), [bounded[options.output_cols[0]].isNotNull(), *hits])
-    renewed = _told_apart(replace(renewed, options=options, kinds=calibration.kinds), df)
-    return drift.conclude(calibration, _released(renewed), sums, "seen" in known)
+    return drift.conclude(calibration, _finished(renewed, df, options, calibration.kinds), sums, "seen" in known)
 
 
-def _by_all_columns(df: DataFrame) -> SeenRows:
+def _told_apart(seen: SeenRows, df: DataFrame) -> SeenRows:
+    """Where what calibration reads does not tell the rows apart, their other columns may."""
+    if seen.tells_rows_apart:
+        return seen
     names = hashable(df)
     return remember(df, hash_named(df, names), df.count(), names)
 
 
-def _told_apart(calibration: Calibration, df: DataFrame) -> Calibration:
-    """Where what calibration reads does not tell the rows apart, their other columns may."""
-    if calibration.seen is None or calibration.seen.tells_rows_apart:
-        return calibration
-    return replace(calibration, seen=_by_all_columns(df))
-
-
-def _released(calibration: Calibration) -> Calibration:
-    if isinstance(calibration.neighbours, PartitionedNeighbours):
-        calibration.neighbours.release()
-    return calibration
+def _finished(fitted: Calibration, df: DataFrame, options: IntervalOptions, kinds: tuple[Kind, ...]) -> Calibration:
+    """What `_fit` gave, under the user's names and with nothing left cached."""
+    if isinstance(fitted.neighbours, PartitionedNeighbours):
+        fitted.neighbours.release()
+    return replace(fitted, options=options, kinds=kinds, seen=fitted.seen and _told_apart(fitted.seen, df))
 
 
 def _fit(rows: CalibrationRows, neighbours: Any, folder: Location | None, remembering: bool = True) -> Calibration:

@@ -60,7 +60,8 @@ def train_and_calibrate(df: DataFrame, estimator: Any, options: IntervalOptions)
         (model, trained, scored), in_order = hold_out(train, options)
         by_position = in_order and not options.time_col
         fitted = conformal.calibrate(scored, replace(options, time_col=position) if by_position else options)
-        return model, replace(fitted, options=options, seen_in_training=conformal.seen_rows(trained, options))
+        fitted = replace(fitted, options=options)
+        return model, replace(fitted, seen_in_training=conformal.seen_rows(trained, fitted))
 
 
 def _learns_labels(stage: Any) -> bool:

@@ -1,4 +1,4 @@
-"""Calibration of more rows than the driver should gather, on the plain columns that `spark.conformal` selects."""
+"""Calibration of more rows than the driver should gather, on the plain columns of `CalibrationRows`."""
 
 from collections.abc import Sequence
 from contextlib import nullcontext
